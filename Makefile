@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 PIP := $(VENV)/bin/python -m pip install --quiet
-EDITABLE := $(PIP) --no-build-isolation --editable
+EDITABLE := $(PIP) --no-build-isolation -Csetup-args=-Dtwins=true --editable
 
 .PHONY: demo test lint bench sanitise clean
 

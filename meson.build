@@ -31,4 +31,6 @@ dependencies = [
   cc.find_library('m', required: false),
 ]
 
+twins = get_option('twins') ? ['twins'] : []
+
 subdir('src/divsbl')

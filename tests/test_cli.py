@@ -162,6 +162,6 @@ def test_help_loads_no_optional_package():
 
 
 def test_a_missing_extra_is_named(refused, monkeypatch):
-    monkeypatch.delitem(sys.modules, "divsbl._demo", raising=False)
+    monkeypatch.delitem(sys.modules, "divsbl.cli.demo", raising=False)
     monkeypatch.setitem(sys.modules, "pywt", None)
     assert "divsbl[demo]" in refused("demo")

@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import divsbl
-from divsbl._threads import _libraries
+from divsbl._parallel.threads import _libraries
 from divsbl.datasets import heteroscedastic
 
 PROBLEM = heteroscedastic(signals=16)

@@ -12,12 +12,12 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memset
 
 from divsbl._kernels.arena cimport LIMIT_GIB, release, take
+from divsbl._kernels.blocks cimport AR1, DENSE, DIAGONAL
 from divsbl._kernels.design cimport (
     DEFAULT_L, add_gram, allocate_dictionary, cut_blocks, load_matrix, normalise_noise,
     normalise_signal, restore
 )
 from divsbl._kernels.posterior cimport allocate_posterior, infer, marginal_variances
-from divsbl._kernels.prior cimport AR1, DENSE, DIAGONAL
 from divsbl._kernels.scalars cimport zdouble
 from divsbl._kernels.status cimport (
     BREAKDOWN, CONVERGED, NOT_FINITE_PHI, NOT_FINITE_Y, OK, OUT_OF_MEMORY, TOO_LARGE
@@ -264,21 +264,21 @@ cdef class Gaussian:
 
     @property
     def deviation(self):
-        return view(self, self.p.prior.deviation, cnp.NPY_DOUBLE, self.p.d.N)
+        return view(self, self.p.Sigma0.deviation, cnp.NPY_DOUBLE, self.p.d.N)
 
     @property
     def r(self):
-        return view(self, self.p.prior.r, self.owner.design.typenum, self.p.d.n_blocks)
+        return view(self, self.p.Sigma0.r, self.owner.design.typenum, self.p.d.n_blocks)
 
     @property
     def root(self):
-        return view(self, self.p.prior.root, self.owner.design.typenum,
-                    self.p.prior.offset[self.p.d.n_blocks])
+        return view(self, self.p.Sigma0.root, self.owner.design.typenum,
+                    self.p.Sigma0.offset[self.p.d.n_blocks])
 
     @property
     def spread(self):
         return view(self, self.p.spread, self.owner.design.typenum,
-                    self.p.prior.offset[self.p.d.n_blocks])
+                    self.p.Sigma0.offset[self.p.d.n_blocks])
 
     @property
     def mean(self):

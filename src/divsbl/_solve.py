@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from divsbl import _checks
-from divsbl._batch import solve_batch
 from divsbl._errors import ConvergenceWarning
-from divsbl._problem import check_groups, check_matrix, check_signals, make_design
-from divsbl._progress import progress_bar
+from divsbl._input import checks
+from divsbl._input.problem import check_groups, check_matrix, check_signals, make_design
+from divsbl._parallel.batch import solve_batch
+from divsbl._parallel.progress import progress_bar
+from divsbl._parallel.threads import is_small, one_blas_thread
 from divsbl._result import Result
-from divsbl._threads import is_small, one_blas_thread
 from divsbl.methods import METHODS
 
 
@@ -93,14 +93,14 @@ def solve(
     >>> fit.x[4:9].round(2) + 0.0
     array([ 0.,  1.,  2., -1.,  0.])
     """
-    kind = METHODS[_checks.choice("method", method, METHODS)]
+    kind = METHODS[checks.choice("method", method, METHODS)]
     shared = {"noise_var": noise_var, "init": init, "max_iter": max_iter, "tol": tol}
-    options |= shared | {"joint": _checks.flag("joint", joint) or None}
+    options |= shared | {"joint": checks.flag("joint", joint) or None}
     options = kind.select_options(method, options)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of one Result, not {callback!r}.")
-    _checks.workers(n_jobs)
-    progress = _checks.flag("progress", progress)
+    checks.workers(n_jobs)
+    progress = checks.flag("progress", progress)
 
     Phi = check_matrix(Phi)
     y = check_signals(y, Phi.shape)
@@ -108,7 +108,7 @@ def solve(
     _check_init(init, (N, *y.shape[1:]), is_batch)
     if groups is not None and L is not None:
         raise ValueError(f"Give L or groups, not both; L is {L!r}.")
-    L = min(kind.default_L if L is None else _checks.integer("L", L), N)
+    L = min(kind.default_L if L is None else checks.integer("L", L), N)
     labels = None if groups is None else check_groups(groups, N)
     if labels is None and kind.fixed_blocks:
         labels = np.arange(N, dtype=np.intc) // L

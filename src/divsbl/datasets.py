@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from divsbl import _checks
+from divsbl._input import checks
 from divsbl._typing import Array
 
 __all__ = ["Problem", "heteroscedastic", "homoscedastic", "measure"]
@@ -141,15 +141,15 @@ def measure(
     >>> measure([0, 0, 1, 2, 0, 0], 4, snr=None).noise_var
     0.0
     """
-    x = _checks.finite("x", x)
+    x = checks.finite("x", x)
     if x.ndim not in (1, 2) or x.size == 0:
         raise ValueError(f"x must have shape (N,) or (N, T) with N, T >= 1, not {x.shape}.")
     if snr is not None and not (isinstance(snr, Real) and snr > -np.inf):
         raise ValueError(f"snr must be a number of decibels, or None for no noise; not {snr!r}.")
-    M, L = _checks.integer("M", M), _checks.integer("L", L)
+    M, L = checks.integer("M", M), checks.integer("L", L)
     rng, is_complex = np.random.default_rng(seed), np.iscomplexobj(x)
     x = x.astype(complex if is_complex else float)
-    _checks.memory(f"Phi of shape {(M, len(x))}", M * len(x) * x.itemsize, "Use a smaller size.")
+    checks.memory(f"Phi of shape {(M, len(x))}", M * len(x) * x.itemsize, "Use a smaller size.")
     Phi = _normal(rng, (M, len(x)), is_complex)
     Phi /= np.linalg.norm(Phi, axis=0)
     clean = Phi @ x
@@ -171,14 +171,14 @@ def _draw(
     seed: Seed,
 ) -> Problem:
     """Check the sizes, let `fill` write each signal's blocks, and measure."""
-    N = _checks.integer("N", N)
-    nonzeros = _checks.integer("nonzeros", max(N // 4, 1) if nonzeros is None else nonzeros)
-    blocks = _checks.integer("blocks", max(nonzeros // 10, 1) if blocks is None else blocks)
+    N = checks.integer("N", N)
+    nonzeros = checks.integer("nonzeros", max(N // 4, 1) if nonzeros is None else nonzeros)
+    blocks = checks.integer("blocks", max(nonzeros // 10, 1) if blocks is None else blocks)
     if not blocks <= nonzeros <= N:
         raise ValueError(f"Need blocks <= nonzeros <= N; they are {blocks}, {nonzeros} and {N}.")
-    T = 1 if signals is None else _checks.integer("signals", signals)
+    T = 1 if signals is None else checks.integer("signals", signals)
     rng = np.random.default_rng(seed)
-    x = np.zeros((N, T), complex if _checks.flag("is_complex", is_complex) else float)
+    x = np.zeros((N, T), complex if checks.flag("is_complex", is_complex) else float)
     for column in x.T:
         fill(rng, column, nonzeros, blocks)
     return measure(x[:, 0] if signals is None else x, M, snr=snr, L=L, seed=rng)

@@ -1,24 +1,11 @@
 py.install_sources(
   '__init__.py',
   '__main__.py',
-  '_batch.py',
-  '_checks.py',
-  '_cluster.py',
   '_core.pyi',
-  '_covariance.py',
-  '_demo.py',
   '_errors.py',
-  '_files.py',
-  '_problem.py',
-  '_progress.py',
-  '_regression.py',
-  '_result.py',
   '_solve.py',
   '_task.py',
-  '_threads.py',
   '_typing.py',
-  '_workers.py',
-  'cli.py',
   'datasets.py',
   'metrics.py',
   'plot.py',
@@ -27,10 +14,22 @@ py.install_sources(
   subdir: 'divsbl',
 )
 
-py.extension_module('_core', '_core.pyx', dependencies: dependencies, install: true, subdir: 'divsbl')
+foreach name : ['_core']
+  py.extension_module(
+    name, name + '.pyx', dependencies: dependencies, install: true,
+    subdir: 'divsbl',
+  )
+endforeach
 
+subdir('_default')
+subdir('_input')
 subdir('_kernels')
-subdir('methods')
+subdir('_locate')
 subdir('_operators')
+subdir('_parallel')
+subdir('_regression')
+subdir('_result')
+subdir('cli')
 subdir('embed')
 subdir('experiments')
+subdir('methods')

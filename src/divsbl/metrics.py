@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from divsbl import _checks
+from divsbl._input import checks
 from divsbl._typing import Array
 
 __all__ = ["corr", "nmse"]
@@ -70,7 +70,7 @@ def corr(estimate: ArrayLike, truth: ArrayLike, axis: int | None = None) -> Any:
 
 
 def _check_pair(estimate: ArrayLike, truth: ArrayLike) -> tuple[Array, Array]:
-    a, b = _checks.finite("estimate", estimate), _checks.finite("truth", truth)
+    a, b = checks.finite("estimate", estimate), checks.finite("truth", truth)
     if a.shape != b.shape or a.size == 0:
         raise ValueError(
             f"estimate and truth must have the same shape and not be empty; they have {a.shape} "

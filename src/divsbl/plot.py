@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from divsbl import _checks
 from divsbl._errors import needs_extra
+from divsbl._input import checks
 from divsbl._result import Result
 from divsbl._typing import Array
 from divsbl.metrics import nmse
@@ -171,7 +171,7 @@ def _result(fit: Any) -> Result:
 
 
 def _truth(truth: ArrayLike, fit: Result) -> Array:
-    values = _checks.finite("truth", truth)
+    values = checks.finite("truth", truth)
     if values.shape not in (fit.x.shape, fit.x.shape[:1]):
         raise ValueError(f"truth must have the shape of x, {fit.x.shape}; not {values.shape}.")
     return values

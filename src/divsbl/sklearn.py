@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from divsbl import _checks
 from divsbl._errors import needs_extra
-from divsbl._regression import check_weights, distinct_samples, remove_intercept, weigh
+from divsbl._input import checks
+from divsbl._regression.samples import check_weights, distinct_samples, remove_intercept, weigh
 from divsbl._solve import solve
 from divsbl._typing import Array
 
@@ -120,10 +120,10 @@ class DivSBLRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         X, targets = validate_data(
             self, X, y, accept_sparse="csr", dtype=np.float64, multi_output=True, y_numeric=True
         )
-        targets = _checks.numbers("y", targets).astype(float)
+        targets = checks.numbers("y", targets).astype(float)
         weights = check_weights(sample_weight, len(targets))
         X, targets, weights = distinct_samples(X, targets, weights)
-        if _checks.flag("fit_intercept", self.fit_intercept):
+        if checks.flag("fit_intercept", self.fit_intercept):
             Phi, X_mean = remove_intercept(X, weights)
             targets, y_mean = remove_intercept(targets, weights)
         else:
@@ -176,7 +176,7 @@ class DivSBLRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         variance = np.empty(X.shape[0])
         step = max(2**22 // X.shape[1], 1)  # rows that are dense at once
         for first in range(0, len(variance), step):
-            rows = _checks.numbers("X", X[first : first + step]) - self._X_mean
+            rows = checks.numbers("X", X[first : first + step]) - self._X_mean
             variance[first : first + step] = np.einsum("ij,ij->i", rows @ covariance, rows)
         total: Array = variance.clip(0) + fit.noise_var * (1 + self._intercept_share)
         return total

@@ -15,7 +15,7 @@ from sklearn.linear_model import Lasso, MultiTaskLasso
 
 import divsbl
 from divsbl.datasets import heteroscedastic
-from divsbl.methods.convex import MixedNorm
+from divsbl.methods.penalised.convex import MixedNorm
 
 M, N = 40, 72
 LABELS = np.random.default_rng(0).integers(0, 18, N)

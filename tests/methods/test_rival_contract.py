@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import toeplitz
 
 import divsbl
-from divsbl._problem import make_design
+from divsbl._input.problem import make_design
 from divsbl.datasets import heteroscedastic
 from divsbl.methods import METHODS
 from divsbl.metrics import nmse

@@ -1,6 +1,6 @@
 from divsbl._kernels.arena cimport Arena
+from divsbl._kernels.blocks cimport Blocks, Structure
 from divsbl._kernels.design cimport Dictionary
-from divsbl._kernels.prior cimport Prior, Structure
 from divsbl._kernels.scalars cimport scalar
 from divsbl._kernels.status cimport Status
 
@@ -8,7 +8,7 @@ from divsbl._kernels.status cimport Status
 cdef struct Posterior:
     const Dictionary* d
     int T              # signals that share the prior
-    Prior prior        # the caller fills this before `infer`
+    Blocks Sigma0        # the caller fills this before `infer`
     bint single        # allow single precision; `infer` clears it where that is too coarse
 
     # Results. Pruned columns get zeros.

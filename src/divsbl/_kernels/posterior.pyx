@@ -17,8 +17,8 @@ from divsbl._kernels.arena cimport take, take_doubles
 from divsbl._kernels.blas cimport (
     cholesky, energy, fill_gram, gemm, herk, invert_lower, solve_lower
 )
-from divsbl._kernels.prior cimport (
-    DIAGONAL, allocate_prior, is_pruned, packed_size, root_times, times_root
+from divsbl._kernels.blocks cimport (
+    DIAGONAL, allocate_blocks, is_pruned, packed_size, root_times, times_root
 )
 from divsbl._kernels.scalars cimport cloned, number, part, power, real, zdouble, zfloat
 from divsbl._kernels.status cimport BREAKDOWN, OK
@@ -34,7 +34,7 @@ cdef void allocate_posterior(Posterior* p, const Dictionary* d, int T, Structure
     cdef double M = d.M, N = d.N, side = min(M, N)
     cdef size_t size = sizeof(double) * d.width
     p.d, p.T = d, T
-    allocate_prior(&p.prior, d, structure, arena)
+    allocate_blocks(&p.Sigma0, d, structure, arena)
     p.mean = take(arena, N * T, size)
     p.white = take(arena, N * T, size)
     p.gain = take_doubles(arena, N)
@@ -63,7 +63,7 @@ cdef void forget_gram(Posterior* p) noexcept nogil:
 cdef Status infer(Posterior* p, const scalar* y, double noise) noexcept nogil:
     """Fill the results of `p` for y (M, T) and the prior that `p` holds."""
     cdef const Dictionary* d = p.d
-    cdef double trace = energy(d.N, p.prior.deviation)
+    cdef double trace = energy(d.N, p.Sigma0.deviation)
     select_active(p)
     memset(p.white, 0, sizeof(scalar) * d.N * p.T)
     memset(p.gain, 0, sizeof(double) * d.N)
@@ -84,12 +84,12 @@ cdef void marginal_variances(const Posterior* p, double* variance) noexcept nogi
     cdef double share
     for i in range(d.n_blocks):
         for j in range(d.start[i], d.start[i + 1]):
-            if p.prior.deviation[j] == 0 or p.prior.structure == DIAGONAL:
+            if p.Sigma0.deviation[j] == 0 or p.Sigma0.structure == DIAGONAL:
                 share = 1 - p.gain[j]
             else:
-                at = p.prior.offset[i] + (j - d.start[i]) * (d.start[i + 1] - d.start[i] + 1)
+                at = p.Sigma0.offset[i] + (j - d.start[i]) * (d.start[i + 1] - d.start[i] + 1)
                 share = (<double*> p.spread)[at * d.width]
-            variance[j] = power(p.prior.deviation[j]) * max(share, 0)
+            variance[j] = power(p.Sigma0.deviation[j]) * max(share, 0)
 
 
 cdef void select_active(Posterior* p) noexcept nogil:
@@ -98,9 +98,9 @@ cdef void select_active(Posterior* p) noexcept nogil:
     cdef int i, j
     p.n = 0
     for i in range(p.d.n_blocks):
-        whole = p.prior.structure != DIAGONAL and not is_pruned(&p.prior, p.d, i)
+        whole = p.Sigma0.structure != DIAGONAL and not is_pruned(&p.Sigma0, p.d, i)
         for j in range(p.d.start[i], p.d.start[i + 1]):
-            if whole or p.prior.deviation[j] > 0:
+            if whole or p.Sigma0.deviation[j] > 0:
                 p.active[p.n] = j
                 p.n += 1
 
@@ -122,7 +122,7 @@ cdef inline int run_length(const Posterior* p, int k) noexcept nogil:
 
 cdef bint solve_wide_fast(Posterior* p, const scalar* y) noexcept nogil:
     """The wide form, in the lowest precision that is allowed and enough."""
-    if p.single and p.prior.structure == DIAGONAL:
+    if p.single and p.Sigma0.structure == DIAGONAL:
         if scalar is double:
             p.single = solve_wide(p, <const void*> y, <float*> p.panel)
         else:
@@ -143,13 +143,13 @@ cdef bint solve_wide(Posterior* p, const void* y, number* W) noexcept nogil:
     cdef double unit = 1 / sqrt(p.noise)
 
     for k in range(p.n):
-        scale_into(M * width, p.prior.deviation[p.active[k]] * unit,
+        scale_into(M * width, p.Sigma0.deviation[p.active[k]] * unit,
                    <const double*> p.d.Phi + p.active[k] * M * width, W + k * M)
     if number is double or number is zdouble:
         k = 0
-        while p.prior.structure != DIAGONAL and k < p.n:
+        while p.Sigma0.structure != DIAGONAL and k < p.n:
             size = next_block(p, k, &block)
-            times_root(&p.prior, block, size, False, M, W + k * M, M)
+            times_root(&p.Sigma0, block, size, False, M, W + k * M, M)
             k += size
 
     herk(c"N", M, p.n, W, M, R, M)
@@ -198,7 +198,7 @@ cdef bint solve_tall(Posterior* p, const scalar* y) noexcept nogil:
     cdef Py_ssize_t M = p.d.M, N = p.d.N, n = p.n, i, j, t
     cdef scalar* W = <scalar*> p.factor
     cdef scalar* u = <scalar*> p.vectors
-    cdef double* g = p.prior.deviation
+    cdef double* g = p.Sigma0.deviation
     cdef const scalar* column
     cdef double weight
     cdef int k = 0, block = 0, size
@@ -212,16 +212,16 @@ cdef bint solve_tall(Posterior* p, const scalar* y) noexcept nogil:
     for j in range(n):  # W = G Phi^H Phi G / noise, u = G u / noise
         weight = g[p.active[j]] / p.noise
         column = <scalar*> p.gram + <Py_ssize_t> p.slot[p.active[j]] * p.n_slots
-        for i in range(j if p.prior.structure == DIAGONAL else 0, n):
+        for i in range(j if p.Sigma0.structure == DIAGONAL else 0, n):
             W[i + j * n] = column[p.slot[p.active[i]]] * (g[p.active[i]] * weight)
         for t in range(p.T):
             u[j + t * n] *= weight
     k = 0
-    while p.prior.structure != DIAGONAL and k < n:  # W = K^H W K in its lower blocks, u = K^H u
+    while p.Sigma0.structure != DIAGONAL and k < n:  # W = K^H W K in its lower blocks, u = K^H u
         size = next_block(p, k, &block)
-        times_root(&p.prior, block, size, False, n - k, W + k * (n + 1), n)
-        root_times(&p.prior, block, size, True, k + size, W + k, n)
-        root_times(&p.prior, block, size, True, p.T, u + k, n)
+        times_root(&p.Sigma0, block, size, False, n - k, W + k * (n + 1), n)
+        root_times(&p.Sigma0, block, size, True, k + size, W + k, n)
+        root_times(&p.Sigma0, block, size, True, p.T, u + k, n)
         k += size
 
     for j in range(n):
@@ -264,17 +264,17 @@ cdef void fill_spread(Posterior* p, const scalar* W, Py_ssize_t rows) noexcept n
     cdef const scalar* part_of_W
     cdef scalar* S
     cdef Py_ssize_t j
-    while p.prior.structure != DIAGONAL and k < p.n:
+    while p.Sigma0.structure != DIAGONAL and k < p.n:
         size = next_block(p, k, &block)
-        S = <scalar*> p.spread + p.prior.offset[block]
+        S = <scalar*> p.spread + p.Sigma0.offset[block]
         top = 0 if wide else k  # a triangular W has only zeros above this row
         part_of_W = W + top + k * rows
         gemm(c"C", c"N", size, size, rows - top, -1 if wide else 1, part_of_W, rows, part_of_W,
              rows, 0, S, size)
         for j in range(size if wide else 0):
             S[j * (size + 1)] += 1
-        root_times(&p.prior, block, size, False, size, S, size)
-        times_root(&p.prior, block, size, True, size, S, size)
+        root_times(&p.Sigma0, block, size, False, size, S, size)
+        times_root(&p.Sigma0, block, size, True, size, S, size)
         k += size
 
 
@@ -284,15 +284,15 @@ cdef void colour(Posterior* p, const scalar* y) noexcept nogil:
     cdef scalar* mean = <scalar*> p.mean
     cdef int k = 0, block = 0, size
     memcpy(mean, p.white, sizeof(scalar) * N * p.T)
-    while p.prior.structure != DIAGONAL and k < p.n:
+    while p.Sigma0.structure != DIAGONAL and k < p.n:
         size = next_block(p, k, &block)
-        root_times(&p.prior, block, size, False, p.T, mean + p.active[k], N)
+        root_times(&p.Sigma0, block, size, False, p.T, mean + p.active[k], N)
         k += size
     p.dof = 0
     for j in range(N):
         p.dof += p.gain[j]
         for t in range(p.T):
-            mean[j + t * N] *= p.prior.deviation[j]
+            mean[j + t * N] *= p.Sigma0.deviation[j]
 
     memcpy(p.residual, y, sizeof(scalar) * M * p.T)
     k = 0

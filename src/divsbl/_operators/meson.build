@@ -1,1 +1,6 @@
-py.install_sources('__init__.py', 'columns.py', 'wrap.py', subdir: 'divsbl/_operators')
+py.install_sources(
+  '__init__.py',
+  'columns.py',
+  'wrap.py',
+  subdir: 'divsbl/_operators',
+)

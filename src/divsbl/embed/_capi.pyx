@@ -8,21 +8,21 @@ from libc.string cimport memcpy, memset
 cimport divsbl_api as api
 from divsbl_api cimport divsbl_options, divsbl_result, divsbl_status, divsbl_workspace
 
+from divsbl._default.ep cimport (
+    EP_MAX_ITER, allocate_ep, default_ep_options, report_ep, start_ep, step_ep
+)
+from divsbl._default.ep_state cimport Ep
 from divsbl._kernels.arena cimport Arena, release, take_doubles
 from divsbl._kernels.design cimport (
     DEFAULT_L, Dictionary, add_gram, allocate_dictionary, cut_blocks, load_matrix, normalise_noise,
     normalise_signal, restore
 )
-from divsbl._kernels.em cimport (
-    EM_MAX_ITER, Em, allocate_em, default_em_options, start_em, step_em
-)
-from divsbl._kernels.ep cimport (
-    EP_MAX_ITER, allocate_ep, default_ep_options, report_ep, start_ep, step_ep
-)
-from divsbl._kernels.ep_state cimport Ep
 from divsbl._kernels.posterior cimport marginal_variances
 from divsbl._kernels.status cimport (
     CONVERGED, NOT_FINITE_PHI, NOT_FINITE_Y, OK, OUT_OF_MEMORY, TOO_LARGE, Status
+)
+from divsbl.methods.em.steps cimport (
+    EM_MAX_ITER, Em, allocate_em, default_em_options, start_em, step_em
 )
 
 
@@ -143,7 +143,7 @@ cdef void report(Workspace* w, double scale, divsbl_result* result) noexcept nog
         mean, noise = <double*> w.em.posterior.mean, w.em.posterior.noise
         marginal_variances(&w.em.posterior, w.variance)
         for j in range(w.d.N):
-            w.gamma[j] = w.em.posterior.prior.deviation[j] * w.em.posterior.prior.deviation[j]
+            w.gamma[j] = w.em.posterior.Sigma0.deviation[j] * w.em.posterior.Sigma0.deviation[j]
     restore(&w.d, scale, 1, w.d.width, mean, result.x)
     if result.std:
         for j in range(w.d.N):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from divsbl import _checks
+from divsbl._input import checks
 
 __all__ = ["EXPERIMENTS", "reproduce"]
 
@@ -56,18 +56,18 @@ def reproduce(
     ...     [path.name for path in reproduce("images", folder, quick=True)]
     ['images.csv', 'images-1.png']
     """
-    _checks.choice("name", name, EXPERIMENTS)
+    checks.choice("name", name, EXPERIMENTS)
     if data and name not in ("audio", "images"):
         raise ValueError(f"--data is for audio and images; {name} draws its own signals.")
-    _checks.workers(n_jobs)
+    checks.workers(n_jobs)
     from divsbl.experiments._study import Study
 
     study = Study(
         folder=Path(output),
         data=[Path(file) for file in ([data] if isinstance(data, str | Path) else data)],
         quick=quick,
-        trials=None if trials is None else _checks.integer("trials", trials),
-        seed=_checks.integer("seed", seed, 0),
+        trials=None if trials is None else checks.integer("trials", trials),
+        seed=checks.integer("seed", seed, 0),
         n_jobs=n_jobs,
         progress=progress,
     )

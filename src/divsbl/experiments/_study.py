@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from divsbl import ConvergenceWarning, solve
-from divsbl._files import check_output, replacing
-from divsbl._progress import progress_bar
+from divsbl._parallel.progress import progress_bar
+from divsbl._parallel.workers import Tick, count_workers, spread
 from divsbl._typing import Array
-from divsbl._workers import Tick, count_workers, spread
+from divsbl.cli.files import check_output, replacing
 from divsbl.datasets import Problem
 from divsbl.metrics import corr, nmse
 

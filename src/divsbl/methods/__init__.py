@@ -1,11 +1,11 @@
 """The table of methods. To add one, subclass `Method` in a module here and list it below."""
 
+from divsbl._default.method import Ep
 from divsbl.methods.base import Method
-from divsbl.methods.bayes import Bsbl, BurstPcSbl, PcSbl, Sbl
-from divsbl.methods.em import Em, EmAuthors
-from divsbl.methods.ep import Ep
-from divsbl.methods.greedy import BlockOmp, Omp, StructOmp
-from divsbl.methods.penalised import Bp, Bpdn, GroupBpdn, GroupLasso, Lasso, Lp, Scad
+from divsbl.methods.bayes.method import Bsbl, BurstPcSbl, PcSbl, Sbl
+from divsbl.methods.em.method import Em, EmAuthors
+from divsbl.methods.greedy.method import BlockOmp, Omp, StructOmp
+from divsbl.methods.penalised.method import Bp, Bpdn, GroupBpdn, GroupLasso, Lasso, Lp, Scad
 
 METHODS: dict[str, type[Method]] = {
     "ep": Ep,

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from divsbl import _checks
 from divsbl._core import BLOCK_LENGTH, Design
+from divsbl._input import checks
 from divsbl._result import Layout, Result
 from divsbl._task import Task
 from divsbl._typing import Array
@@ -42,10 +42,10 @@ class Method(ABC):
 
     def __post_init__(self) -> None:
         design = self.design
-        self.max_iter = min(_checks.integer("max_iter", self.max_iter), 2**31 - 1)
-        self.tol = _checks.number("tol", self.tol)
+        self.max_iter = min(checks.integer("max_iter", self.max_iter), 2**31 - 1)
+        self.tol = checks.number("tol", self.tol)
         if self.noise_var is not None:
-            self.noise_var = _checks.number("noise_var", self.noise_var)
+            self.noise_var = checks.number("noise_var", self.noise_var)
         shape = (design.shape[0], design.n_given)
         self.layout = Layout(shape, design.columns.copy(), design.starts.copy())
 

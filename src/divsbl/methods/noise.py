@@ -12,8 +12,8 @@ import numpy as np
 from divsbl._core import Design
 from divsbl._task import Task
 from divsbl._typing import Array
-from divsbl.methods._reweighting import PatternCoupled
 from divsbl.methods.base import Method
+from divsbl.methods.bayes._reweighting import PatternCoupled
 from divsbl.methods.validation import Folds
 
 # No estimate goes lower, for a y of unit RMS: 140 dB.

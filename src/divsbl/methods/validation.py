@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from divsbl._core import Design
-from divsbl._problem import block_labels
+from divsbl._input.problem import block_labels
 from divsbl._task import Task
 from divsbl._typing import Array
-from divsbl.methods._greedy import Pursuit
+from divsbl.methods.greedy._greedy import Pursuit
 
 FOLDS = 5
 # Once this many rows have been held out, further folds add cost but little evidence.

@@ -1,0 +1,1 @@
+"""The default solver: several models, and one measure that chooses among them."""

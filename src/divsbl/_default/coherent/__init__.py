@@ -1,0 +1,1 @@
+"""Inference among near-parallel columns."""

@@ -1,0 +1,1 @@
+"""The block prior on local differences, for images."""

@@ -1,0 +1,52 @@
+"""What `choose` asks of a way of inference, so that it can run and compare any of them.
+
+All is in the solver's units: Phi has unit columns and y has unit RMS. Arrays of x or y are
+column-major and real, so a complex one of shape (N, T) is (2N, T) doubles.
+"""
+
+from divsbl._kernels.arena cimport Arena
+from divsbl._kernels.design cimport Dictionary
+from divsbl._kernels.products cimport Products
+from divsbl._kernels.status cimport Status
+
+
+cdef struct Problem:
+    const Dictionary* d
+    const Products* Phi  # NULL if `d` holds a matrix
+    const double* y      # (M, T)
+    int T                # at most M: more signals are first rotated into M with the same y y^H / T
+    double draws         # how many signals the T columns stand for
+    double rows          # M, less the rows that hold nothing new
+    double noise         # a stated noise variance; negative to learn it
+    double least_noise   # what the rounding in products with Phi amounts to
+    double tol
+    const double* size   # (N,) the expected size of each x_j, up to a factor; NULL if all equal
+    bint ordered         # neighbouring columns are expected to be alike
+    bint nonnegative
+
+cdef struct Estimate:
+    const char* model    # a static word, which becomes `Result.model`
+    double* mean         # (N, T)
+    double* variance     # (N,)
+    double* p_nonzero    # (N,)
+    double* gamma        # (N,) the prior variance of each entry
+    double* site         # (N,) a Gaussian prior's variances that give about the same correlations
+    double noise
+    double free          # rows - (the fit's degrees of freedom)
+    double misfit        # ||y - Phi mean||^2 / T
+    # log p(y) in nats, without the terms in pi. For y ~ N(0, C), real (width 1) or complex (2), it
+    # is -(width / 2) draws (log det C + tr(y^H C^-1 y) / T), over the `rows` that count.
+    double evidence
+    bint is_coherent     # near-parallel columns, or a Phi far from well conditioned, were seen
+
+cdef struct Inference:
+    void* state
+    # Whether it could beat `best`, by a sign that costs next to nothing.
+    bint (*is_due)(void* state, const Problem* problem, const Estimate* best) noexcept nogil
+    # Take all the memory that any y needs. It runs once at most, and may find `arena` refusing.
+    void (*allocate)(void* state, const Problem* problem, Arena* arena) noexcept nogil
+    Status (*start)(void* state, const Problem* problem, const Estimate* best) noexcept nogil
+    # A piece of work, short enough for Ctrl-C to wait for. CONVERGED ends it.
+    Status (*step)(void* state) noexcept nogil
+    # Fill every field of `out`, after any step.
+    void (*report)(void* state, Estimate* out) noexcept nogil

@@ -1,0 +1,11 @@
+py.install_sources(
+  '__init__.py',
+  subdir: 'divsbl/_default/linear',
+)
+
+foreach name : ['probed', 'step']
+  py.extension_module(
+    name, name + '.pyx', dependencies: dependencies, install: true,
+    subdir: 'divsbl/_default/linear',
+  )
+endforeach

@@ -1,0 +1,38 @@
+from divsbl._kernels.arena cimport Arena
+from divsbl._kernels.design cimport Dictionary
+from divsbl._kernels.products cimport Products
+from divsbl._kernels.status cimport Status
+
+
+cdef struct Progress:
+    double residual     # its squared norm
+    double energy       # x^H C x
+    double last_gain    # what the step before added to that
+    bint is_open
+
+cdef struct Probes:
+    # Every vector is seen as real: a complex one of length M is 2M doubles.
+    const Dictionary* d
+    int T, n            # the first T of the n columns are data, and the rest are probes
+    int most            # probes that there is room for
+    double tol          # a column is solved when its last steps add under this share to its energy
+    int max_steps       # of conjugate gradients, in one linear step
+    bint solved         # the last linear step ended before that
+    double* x           # (M, n) C^-1 b
+    double* Q           # (N, n) Phi^H x
+    double* residual    # (M, n)
+    double* direction   # (M, n)
+    double* packed      # (M, n) the directions of the columns still open, then Phi V Phi^H of them
+    double* pulled      # (N, n) Phi^H of them
+    double* weighted    # (N, n) V Phi^H of them
+    Progress* progress  # (n,)
+    double* log_tau     # one per run of columns of Phi
+
+
+cdef void allocate_probes(Probes* p, const Dictionary* d, int T, bint alone,
+                          Arena* arena) noexcept nogil
+cdef void start_probes(Probes* p, int max_steps) noexcept nogil
+cdef void use_all_probes(Probes* p) noexcept nogil
+cdef Status solve_probes(Probes* p, const Products* exact, const Products* fast, const double* y,
+                         const double* m, const double* v, double noise) noexcept nogil
+cdef void estimate_tau(Probes* p, const double* v, double* tau) noexcept nogil

@@ -1,0 +1,48 @@
+from divsbl._default.linear.probed cimport Probes
+from divsbl._kernels.arena cimport Arena
+from divsbl._kernels.design cimport Dictionary
+from divsbl._kernels.posterior cimport Posterior
+from divsbl._kernels.products cimport Products
+from divsbl._kernels.status cimport Status
+
+
+cdef enum Route:
+    AUTOMATIC  # probed for an operator; for a matrix, probed first wherever that is cheaper
+    EXACT
+    PROBED
+
+cdef struct Linear:
+    # Arrays of x or y are real: a complex one of shape (N, T) is (2N, T) doubles.
+    const Dictionary* d
+    int T
+    Products Phi
+    Route route
+    bint probing        # the next step is probed
+
+    const double* y     # (M, T)
+    double* m           # (N, T) the stand-in prior is N(m, diag v)
+    double* v           # (N,)
+    double noise        # raised by the step if rounding would swamp it
+
+    double* mu          # (N, T) the posterior mean under the stand-in
+    double* z           # (N, T) the other data and stand-ins see x_j as z_j,
+    double* tau         # (N,) with an error of this variance
+    double* gain        # (N,) v / (v + tau)
+    double misfit       # ||y - Phi mu||^2 / T
+    double free         # M - sum(gain): the measurements that are left to judge the noise by
+    bint is_final       # the step was as accurate as this route allows
+
+    double* target      # (M, T)
+    float* narrow       # 2 single-precision vectors, of M and of N
+    Posterior posterior
+    Probes probes
+
+
+cdef void allocate_linear(Linear* step, const Dictionary* d, int T, Route route,
+                          const Products* Phi, Arena* arena) noexcept nogil
+cdef void start_linear(Linear* step, const double* y, bint single) noexcept nogil
+cdef void stop_probing(Linear* step) noexcept nogil
+cdef void resolve_finely(Linear* step) noexcept nogil
+cdef Status linear_step(Linear* step) noexcept nogil
+cdef Status mean_square(Linear* step, const double* y, const double* x,
+                        double* out) noexcept nogil

@@ -1,0 +1,197 @@
+"""The linear step: what the data say of each x_j, given Gaussian stand-ins for all the others.
+
+With C = noise I + Phi diag(v) Phi^H, s = diag(Phi^H C^-1 Phi) and q = Phi^H C^-1 (y - Phi m):
+
+    mu = m + v q,    z = m + q / s,    tau = 1 / s - v.
+
+The exact route factors C. The probed route only multiplies by Phi, and estimates tau.
+"""
+
+from libc.math cimport sqrt
+
+from divsbl._default.linear.probed cimport (
+    allocate_probes, estimate_tau, solve_probes, start_probes, use_all_probes
+)
+from divsbl._kernels.arena cimport take, take_doubles
+from divsbl._kernels.blas cimport energy, gemm
+from divsbl._kernels.blocks cimport DIAGONAL
+from divsbl._kernels.posterior cimport allocate_posterior, forget_gram, infer
+from divsbl._kernels.scalars cimport clip, zdouble, zfloat
+from divsbl._kernels.status cimport OK
+
+
+cdef enum:
+    MAX_STEPS = 200   # of conjugate gradients in one step; the next step goes on from there
+    USUAL_STEPS = 25  # a matrix is probed only if an exact step costs more than this many
+
+
+cdef void allocate_linear(Linear* step, const Dictionary* d, int T, Route route,
+                          const Products* Phi, Arena* arena) noexcept nogil:
+    """Set up a zeroed `step`. `Phi` is NULL unless `d` holds no matrix."""
+    cdef double size = <double> d.N * T * d.width
+    step.d, step.T = d, T
+    step.Phi = Phi[0] if Phi else Products(apply_matrix, step)
+    if Phi:
+        route = PROBED
+    elif route == AUTOMATIC and steps_per_factoring(d, T) < USUAL_STEPS:
+        route = EXACT
+    step.route = route
+    step.m, step.mu = take_doubles(arena, size), take_doubles(arena, size)
+    step.z, step.v = take_doubles(arena, size), take_doubles(arena, d.N)
+    step.tau, step.gain = take_doubles(arena, d.N), take_doubles(arena, d.N)
+    step.target = take_doubles(arena, <double> d.M * T * d.width)
+    if route != PROBED:
+        allocate_posterior(&step.posterior, d, T, DIAGONAL, arena)
+    if route != EXACT:
+        allocate_probes(&step.probes, d, T, route == PROBED, arena)
+    if route == AUTOMATIC:
+        step.narrow = <float*> take(arena, (<double> d.M + d.N) * d.width, sizeof(float))
+
+
+cdef int steps_per_factoring(const Dictionary* d, int T) noexcept nogil:
+    """How many steps of conjugate gradients take the time of one exact step.
+
+    That step is 2 M^2 N flops at BLAS's full speed, and each of the T + 1 columns reads Phi twice
+    at the speed of memory. The tall form works on the Gram matrix, which no probing beats.
+    """
+    return d.M * d.width // (8 * (T + 1)) if d.N > d.M else 0
+
+
+cdef void start_linear(Linear* step, const double* y, bint single) noexcept nogil:
+    """Begin a solve for y; `single` allows the exact route to work in single precision."""
+    cdef const Dictionary* d = step.d
+    cdef Py_ssize_t i
+    step.y, step.probing = y, step.route != EXACT
+    if step.route != PROBED:
+        step.posterior.single = single
+        forget_gram(&step.posterior)
+    if step.route == PROBED:
+        start_probes(&step.probes, MAX_STEPS)
+    elif step.route == AUTOMATIC:
+        start_probes(&step.probes, min(steps_per_factoring(d, step.T), MAX_STEPS))
+        for i in range(<Py_ssize_t> d.M * d.N * d.width):  # the panel is free until it factors
+            (<float*> step.posterior.panel)[i] = <float> (<double*> d.Phi)[i]
+
+
+cdef void stop_probing(Linear* step) noexcept nogil:
+    """Take exact steps from now on, if the route allows them."""
+    step.probing = step.route == PROBED
+
+
+cdef void resolve_finely(Linear* step) noexcept nogil:
+    """From now on tell each column's tau from its neighbours', as well as the route allows."""
+    stop_probing(step)
+    if step.probing:
+        use_all_probes(&step.probes)
+
+
+cdef Status linear_step(Linear* step) noexcept nogil:
+    """Fill the results of `step` from its m, v and noise."""
+    cdef Py_ssize_t N = step.d.N * step.d.width, shift = step.d.width - 1, j, t, at
+    cdef Status status = OK
+    if step.probing:
+        status = probed_step(step)
+        if not step.probes.solved:
+            stop_probing(step)
+    if not step.probing and status == OK:
+        status = exact_step(step)
+    step.is_final = not step.probing or (step.route == PROBED and step.probes.solved)
+    for t in range(step.T if status == OK else 0):  # either route leaves v q in mu
+        for j in range(N):
+            at = j + t * N
+            step.z[at] = step.m[at] + step.mu[at] / step.gain[j >> shift]
+            step.mu[at] += step.m[at]
+    return status
+
+
+cdef Status exact_step(Linear* step) noexcept nogil:
+    cdef Posterior* p = &step.posterior
+    cdef Py_ssize_t N = step.d.N, j
+    cdef Status status
+    cdef double unused
+    mean_square(step, step.y, step.m, &unused)
+    for j in range(N):
+        p.Sigma0.deviation[j] = sqrt(step.v[j])
+    if step.d.width == 1:
+        status = infer(p, step.target, step.noise)
+    else:
+        status = infer(p, <zdouble*> step.target, step.noise)
+    for j in range(N):
+        step.gain[j] = clip(p.gain[j], 1e-16 if N <= step.d.M else 1e-100, 1 - 1e-12)
+        step.tau[j] = step.v[j] * (1 - step.gain[j]) / step.gain[j]
+    for j in range(N * step.d.width * step.T):
+        step.mu[j] = (<double*> p.mean)[j]
+    step.misfit, step.free, step.noise = p.misfit, step.d.M - p.dof, p.noise
+    return status
+
+
+cdef Status probed_step(Linear* step) noexcept nogil:
+    cdef Probes* p = &step.probes
+    cdef Py_ssize_t M = step.d.M * step.d.width, N = step.d.N * step.d.width, T = step.T, j, t
+    cdef Products fast = Products(apply_narrow, step) if step.route == AUTOMATIC else step.Phi
+    cdef Status status = solve_probes(p, &step.Phi, &fast, step.y, step.m, step.v, step.noise)
+    if status:
+        return status
+    estimate_tau(p, step.v, step.tau)
+    for j in range(step.d.N):
+        step.gain[j] = clip(step.v[j] / (step.v[j] + step.tau[j]), 1e-100, 1 - 1e-12)
+    for t in range(T):
+        for j in range(N):
+            step.mu[j + t * N] = step.v[j >> (step.d.width - 1)] * p.Q[j + t * N]
+    # The residual is noise x, and a probe's ||x||^2 has mean tr C^-1 = free / noise.
+    step.misfit = step.noise * step.noise * energy(M * T, p.x) / T
+    step.free = step.noise * energy(M * (p.n - T), p.x + M * T) / (p.n - T)
+    return OK
+
+
+cdef Status mean_square(Linear* step, const double* y, const double* x,
+                        double* out) noexcept nogil:
+    """target = y - Phi x, where a NULL y is zero, and `out` = the mean of |target|^2."""
+    cdef Py_ssize_t n = <Py_ssize_t> step.d.M * step.d.width * step.T, i
+    cdef Status status = step.Phi.apply(step.Phi.context, False, step.T, x, step.target)
+    for i in range(n if y else 0):
+        step.target[i] = y[i] - step.target[i]
+    out[0] = energy(n, step.target) * step.d.width / n
+    return status
+
+
+cdef Status apply_matrix(void* context, bint adjoint, int n, const double* x,
+                         double* out) noexcept nogil:
+    """The dictionary's matrix as an `Products`."""
+    cdef const Dictionary* d = (<Linear*> context).d
+    cdef int rows = d.N if adjoint else d.M, inner = d.M + d.N - rows
+    cdef char op = c"C" if adjoint else c"N"
+    if d.width == 1:
+        gemm(op, c"N", rows, n, inner, 1, <double*> d.Phi, d.M, x, inner, 0, out, rows)
+    else:
+        gemm(op, c"N", rows, n, inner, 1, <zdouble*> d.Phi, d.M, <zdouble*> x, inner, 0,
+             <zdouble*> out, rows)
+    return OK
+
+
+cdef Status apply_narrow(void* context, bint adjoint, int n, const double* x,
+                         double* out) noexcept nogil:
+    """The same from the single-precision copy, which is half as much memory to read."""
+    cdef Linear* step = <Linear*> context
+    cdef const Dictionary* d = step.d
+    cdef int rows = d.N if adjoint else d.M, inner = d.M + d.N - rows
+    cdef char op = c"C" if adjoint else c"N"
+    cdef float* given = step.narrow
+    cdef float* product = given + inner * d.width
+    cdef Py_ssize_t i
+    cdef double size
+    for _ in range(n):
+        size = max(sqrt(energy(inner * d.width, x)), 1e-200)  # keeps x in range
+        for i in range(inner * d.width):
+            given[i] = <float> (x[i] / size)
+        if d.width == 1:
+            gemm(op, c"N", rows, 1, inner, 1, <float*> step.posterior.panel, d.M, given, inner, 0,
+                 product, rows)
+        else:
+            gemm(op, c"N", rows, 1, inner, 1, <zfloat*> step.posterior.panel, d.M,
+                 <zfloat*> given, inner, 0, <zfloat*> product, rows)
+        for i in range(rows * d.width):
+            out[i] = size * product[i]
+        x += inner * d.width
+        out += rows * d.width
+    return OK

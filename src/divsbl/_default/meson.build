@@ -1,0 +1,19 @@
+py.install_sources(
+  '__init__.py',
+  '_solver.pyi',
+  'method.py',
+  subdir: 'divsbl/_default',
+)
+
+foreach name : ['_solver', 'ep', 'matching', 'stopping']
+  py.extension_module(
+    name, name + '.pyx', dependencies: dependencies, install: true,
+    subdir: 'divsbl/_default',
+  )
+endforeach
+
+subdir('coherent')
+subdir('edges')
+subdir('likelihoods')
+subdir('linear')
+subdir('priors')

@@ -1,0 +1,1 @@
+"""Checks and conversion of the caller's arguments, each done once."""

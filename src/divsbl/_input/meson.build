@@ -1,0 +1,6 @@
+py.install_sources(
+  '__init__.py',
+  'checks.py',
+  'problem.py',
+  subdir: 'divsbl/_input',
+)

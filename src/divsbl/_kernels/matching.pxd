@@ -1,8 +1,0 @@
-from divsbl._kernels.ep_state cimport Ep
-from divsbl._kernels.linear cimport Linear
-
-
-cdef void match(Ep* ep) noexcept nogil
-cdef bint prefers_flat(const Ep* ep) noexcept nogil
-cdef double held_out_error(const Linear* linear) noexcept nogil
-cdef double next_noise(const Ep* ep) noexcept nogil

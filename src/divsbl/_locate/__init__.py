@@ -1,0 +1,1 @@
+"""Sources off the grid."""

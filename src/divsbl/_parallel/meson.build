@@ -1,0 +1,9 @@
+py.install_sources(
+  '__init__.py',
+  'batch.py',
+  'cluster.py',
+  'progress.py',
+  'threads.py',
+  'workers.py',
+  subdir: 'divsbl/_parallel',
+)

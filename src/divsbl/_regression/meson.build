@@ -1,0 +1,5 @@
+py.install_sources(
+  '__init__.py',
+  'samples.py',
+  subdir: 'divsbl/_regression',
+)

@@ -1,0 +1,112 @@
+"""Turn weighted samples with an intercept into a plain problem y = Phi x + white noise."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
+
+from divsbl._input import checks
+from divsbl._typing import Array
+
+# A sparse X with up to this many entries, zeros included, is centred as a dense array.
+DENSE_ENTRIES = 2**22
+
+
+def check_weights(sample_weight: Any, n_samples: int) -> Array:
+    """Return one weight for each sample, scaled by a power of two so that sums stay finite."""
+    if sample_weight is None:
+        return np.ones(n_samples)
+    weights = checks.finite("sample_weight", sample_weight)
+    if weights.shape not in ((), (n_samples,)):
+        raise ValueError(f"sample_weight must have shape ({n_samples},), not {weights.shape}.")
+    if np.iscomplexobj(weights) or (weights < 0).any() or not weights.any():
+        raise ValueError("sample_weight must be real, never negative and not all zero.")
+    weights = np.broadcast_to(weights.astype(float), n_samples)
+    return np.asarray(np.ldexp(weights, -np.frexp(weights.max())[1]))
+
+
+def distinct_samples(X: Any, y: Array, weights: Array) -> tuple[Any, Array, Array]:
+    """Drop samples of no weight, merge copies that would mislead, and give weights a mean of 1.
+
+    Where the features can fit every distinct sample exactly, a sample that appears twice is
+    evidence of no noise at all. There its copies become one sample, with their total weight. With
+    more distinct samples than that, copies are left alone: discrete data has them by chance.
+    """
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+    if not weights.all():
+        kept = np.flatnonzero(weights)
+        X, y, weights = X[kept], y[kept], weights[kept]
+    if copies := _group_copies(X, y, most=X.shape[1] + 1):
+        kept = np.array([rows[0] for rows in copies])
+        X, y, weights = X[kept], y[kept], np.array([weights[rows].sum() for rows in copies])
+    return X, y, weights / weights.mean()
+
+
+def _group_copies(X: Any, y: Array, most: int) -> list[list[int]]:
+    """The rows of each distinct sample, in an order that the rows' own does not affect.
+
+    Empty if the targets alone show that no sample repeats, or unless 2 to `most` are distinct.
+    """
+    if len(np.unique(y.reshape(len(y), -1)[:, 0])) >= min(len(y), most + 1):
+        return []
+    copies: dict[bytes, list[int]] = {}
+    for i, target in enumerate(y):
+        if isinstance(X, np.ndarray):
+            parts = [X[i]]
+        else:
+            parts = [part[X.indptr[i] : X.indptr[i + 1]] for part in (X.indices, X.data)]
+        copies.setdefault(b"".join(part.tobytes() for part in (target, *parts)), []).append(i)
+        if len(copies) > most:
+            return []
+    return [copies[key] for key in sorted(copies)] if len(copies) > 1 else []
+
+
+def weigh(A: Any, weights: Array) -> Any:
+    """Return a copy of A with each row times the root of its weight."""
+    root = np.sqrt(weights)
+    return sparse.diags_array(root) @ A if sparse.issparse(A) else (A.T * root).T
+
+
+def remove_intercept(A: Any, weights: Array) -> tuple[Any, Array]:
+    """Return the weighted rows of A that an intercept cannot explain, and A's weighted mean.
+
+    Centring leaves M rows with only M - 1 degrees of freedom, and the solver would take the empty
+    one as evidence of no noise. A Householder reflection moves it to the first row, which is
+    dropped. That comes to subtracting a point between the mean and the first row from the others.
+    """
+    M = A.shape[0]
+    if M < 2:
+        raise ValueError("An intercept needs at least 2 samples of positive weight; got 1 sample.")
+    if sparse.issparse(A) and M * A.shape[1] <= DENSE_ENTRIES:
+        A = A.toarray()
+    low, high, first = (
+        checks.numbers("X", row).reshape(A.shape[1:]) for row in (A.min(0), A.max(0), A[:1])
+    )
+    # The solver scales every column up, so one that is constant but for rounding must be zero.
+    varies = high - low > 4 * np.spacing(np.abs(high))
+    mean = np.where(varies, weights @ A / weights.sum(), first)
+    share = np.sqrt(weights[0] / weights.sum())
+    shift = mean + share / (1 + share) * (first - mean)
+    if sparse.issparse(A):
+        rows = weigh(A[1:], weights[1:]) @ sparse.diags_array(varies.astype(float))
+        return ShiftedMatrix(rows, np.sqrt(weights[1:]), shift * varies), mean
+    rows = A[1:] - shift
+    rows *= varies
+    np.multiply(rows.T, np.sqrt(weights[1:]), out=rows.T)
+    return rows, mean
+
+
+class ShiftedMatrix(LinearOperator):  # type: ignore[misc]
+    """The real matrix ``A - outer(u, v)``, for a sparse A."""
+
+    def __init__(self, A: Any, u: Array, v: Array) -> None:
+        super().__init__(A.dtype, A.shape)
+        self.A, self.u, self.v = A, u, v
+
+    def _matmat(self, X: Array) -> Any:
+        return self.A @ X - np.outer(self.u, self.v @ X)
+
+    def _adjoint(self) -> "ShiftedMatrix":
+        return ShiftedMatrix(self.A.T, self.v, self.u)

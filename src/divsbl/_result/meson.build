@@ -1,0 +1,6 @@
+py.install_sources(
+  '__init__.py',
+  'covariance.py',
+  'result.py',
+  subdir: 'divsbl/_result',
+)

@@ -1,0 +1,7 @@
+py.install_sources(
+  '__init__.py',
+  'commands.py',
+  'demo.py',
+  'files.py',
+  subdir: 'divsbl/cli',
+)

@@ -1,0 +1,159 @@
+"""The Bayesian rivals: SBL, BSBL, PC-SBL and Burst PC-SBL. docs/methods.md has their options."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from divsbl._core import Gaussian
+from divsbl._input import checks
+from divsbl._result import Result
+from divsbl._task import Task
+from divsbl._typing import Reals
+from divsbl.methods.bayes._reweighting import Blockwise, Burst, PatternCoupled, Reweighting
+from divsbl.methods.bayes._sequential import Sequential
+from divsbl.methods.noise import LEAST, NeedsNoise
+from divsbl.methods.validation import Folds, is_exact
+
+# With more variances than measurements, SBL overfits even at the true noise. It does better told
+# this many times the estimate.
+MARGIN = 1.5
+
+
+@dataclass(eq=False, kw_only=True)
+class Bayesian(NeedsNoise):
+    """A rule that learns the variances of a Gaussian prior."""
+
+    max_iter: int = 50_000
+    tol: float = 1e-4
+
+    estimates = ("variance", "gamma", "noise")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.design.prepare_posteriors()
+
+    def reweight(self, task: Task, iteration: Reweighting, noise: float) -> Result:
+        """Start `iteration`, and run it to the end."""
+        iteration.noise, iteration.gamma[:] = noise, self.first_gamma(task, noise)
+        posterior = iteration.posterior
+
+        def report() -> Result:
+            r = {"r": posterior.r} if isinstance(iteration, Blockwise) else {}
+            return task.posterior_result(posterior, iteration, **r)
+
+        task.run(iteration, self.max_iter, report)
+        return report()
+
+    def first_gamma(self, task: Task, noise: float) -> Reals:
+        """Equal variances, or the second moments of `init`. None is zero, which would stay so."""
+        if task.init is None or not task.init.x.any():
+            # A prior with far more energy than y moves so slowly that it would seem converged.
+            M, N = self.design.shape
+            return np.full(N, min(1, 4 * M / N), float)
+        size = np.abs(task.to_solver(task.init.x))
+        if task.init.std is not None:
+            size = np.hypot(size, task.to_solver(task.init.std))
+        moments: Reals = (np.minimum(size, 1e8) ** 2).reshape(len(size), -1).mean(axis=1)
+        return np.maximum(moments, 0.1 * noise + 1e-14)
+
+
+@dataclass(eq=False, kw_only=True)
+class Sbl(Bayesian):
+    """One variance per entry."""
+
+    update: str = "em"
+
+    def __post_init__(self) -> None:
+        checks.choice("update", self.update, ("em", "tipping-faul"))
+        super().__post_init__()
+
+    def make_folds(self) -> Folds:
+        # Tipping-Faul is picked for speed, and a full estimate would cost five times the fit.
+        return super().make_folds() if self.update == "em" else Folds(self.design, enough=32)
+
+    def noise(self, task: Task) -> float:
+        M, N = self.design.shape
+        return super().noise(task) * (MARGIN if self.noise_var is None and M < N else 1)
+
+    def fit(self, task: Task) -> Result:
+        if self.update == "em":
+            return self.reweight(task, Reweighting(self.design, task.y, self.tol), self.noise(task))
+        iteration = Sequential(self.design, task.y, self.noise(task), self.tol)
+        if task.init is not None and task.init.x.any():
+            used = task.to_solver(task.init.x).reshape(self.design.shape[1], -1).any(axis=1)
+            iteration.start(used * self.first_gamma(task, 0))
+        posterior = Gaussian(self.design, task.y.shape[1])
+
+        def report() -> Result:
+            posterior.deviation[:] = np.sqrt(iteration.gamma)
+            posterior.infer(task.y, iteration.noise)
+            return task.posterior_result(posterior, iteration)
+
+        task.run(iteration, self.max_iter, report)
+        return report()
+
+
+@dataclass(eq=False, kw_only=True)
+class Bsbl(Bayesian):
+    """One variance per block, and one AR(1) correlation for all. It learns its own noise."""
+
+    update: str = "bo"
+    correlation: str = "toeplitz"
+    prune: float = 0.1
+
+    fixed_blocks = True
+    default_L = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.choice("update", self.update, ("bo", "em"))
+        checks.choice("correlation", self.correlation, ("toeplitz", "none"))
+        self.prune = checks.number("prune", self.prune)
+
+    def needs_noise(self) -> bool:
+        return False
+
+    def fit(self, task: Task) -> Result:
+        iteration = Blockwise(
+            self.design,
+            task.y,
+            self.tol,
+            bound=self.update == "bo",
+            correlated=self.correlation == "toeplitz",
+            learn_noise=task.noise_var is None,
+            prune=self.prune,
+        )
+        noise = task.noise_var
+        if noise is None:  # EM lowers the noise too slowly to find that there is none
+            noise = LEAST if is_exact(task) else 1e-2
+        return self.reweight(task, iteration, noise)
+
+    def first_gamma(self, task: Task, noise: float) -> Reals:
+        starts = self.design.starts
+        totals = np.add.reduceat(super().first_gamma(task, noise), starts[:-1])
+        return np.repeat(totals / np.diff(starts), np.diff(starts))
+
+
+@dataclass(eq=False, kw_only=True)
+class PcSbl(Bayesian):
+    """Each entry's precision is coupled to its two neighbours'."""
+
+    coupling: float = 1.0
+
+    def __post_init__(self) -> None:
+        self.coupling = checks.number("coupling", self.coupling)
+        if self.coupling > 1:
+            raise ValueError(f"coupling must be from 0 to 1, not {self.coupling}.")
+        super().__post_init__()
+
+    def fit(self, task: Task) -> Result:
+        iteration = PatternCoupled(self.design, task.y, self.tol, self.coupling)
+        return self.reweight(task, iteration, self.noise(task))
+
+
+@dataclass(eq=False, kw_only=True)
+class BurstPcSbl(Bayesian):
+    """Each entry borrows its own precision or a neighbour's."""
+
+    def fit(self, task: Task) -> Result:
+        return self.reweight(task, Burst(self.design, task.y, self.tol), self.noise(task))

@@ -1,0 +1,1 @@
+"""The penalised rivals."""

@@ -18,7 +18,7 @@ cdef struct Blocks:
 
 
 cdef void allocate_blocks(Blocks* Sigma0, const Dictionary* d, Structure structure,
-                         Arena* arena) noexcept nogil
+                          Arena* arena) noexcept nogil
 cdef double packed_size(const Dictionary* d) noexcept nogil
 cdef bint is_pruned(const Blocks* Sigma0, const Dictionary* d, int block) noexcept nogil
 cdef void times_root(const Blocks* Sigma0, int block, int size, bint adjoint, int rows, scalar* A,

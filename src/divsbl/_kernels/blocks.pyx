@@ -12,7 +12,7 @@ from divsbl._kernels.scalars cimport cloned, conj, power
 
 
 cdef void allocate_blocks(Blocks* Sigma0, const Dictionary* d, Structure structure,
-                         Arena* arena) noexcept nogil:
+                          Arena* arena) noexcept nogil:
     cdef Py_ssize_t i, size
     Sigma0.structure = structure
     Sigma0.deviation = take_doubles(arena, d.N)

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import divsbl
-from divsbl._regression import samples
+from divsbl._regression import samples as regression
 from divsbl.sklearn import DivSBLRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
@@ -42,11 +42,11 @@ def test_without_an_intercept_it_is_solve():
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_removing_the_intercept_keeps_the_weighted_gram_matrix(form, monkeypatch):
-    monkeypatch.setattr(samples, "DENSE_ENTRIES", 0)
+    monkeypatch.setattr(regression, "DENSE_ENTRIES", 0)
     X, _ = samples(9, 8)
     X[:, 2] = 0.1
     weights = np.linspace(0.2, 1.8, 9)
-    Phi, mean = samples.remove_intercept(form(X), weights)
+    Phi, mean = regression.remove_intercept(form(X), weights)
     rows, centred = Phi @ np.eye(8), X - np.average(X, axis=0, weights=weights)
     assert_allclose(X - mean, centred, atol=1e-12)
     assert_allclose(Phi.T @ rows, centred.T * weights @ centred, atol=1e-12)

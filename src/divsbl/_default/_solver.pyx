@@ -1,15 +1,14 @@
 """The default solver's workspace, for Python."""
 
-import numpy as np
-
 cimport numpy as cnp
 
 from divsbl._core cimport Design, Iteration, address, check, view
-from divsbl._default.ep cimport (
-    EP_MAX_ITER, allocate_ep, default_ep_options, distinctness, report_ep, start_ep, step_ep,
-    warm_ep
+from divsbl._default cimport choose
+from divsbl._default.choose cimport (
+    Chooser, Options, allocate_chooser, default_options, distinctness, report_chooser,
+    start_chooser, step_chooser
 )
-from divsbl._default.ep_state cimport Ep, EpOptions
+from divsbl._default.ep cimport warm_ep
 from divsbl._default.linear.step cimport AUTOMATIC, EXACT, PROBED
 from divsbl._default.priors.lanes cimport K
 from divsbl._kernels.products cimport Products
@@ -18,8 +17,8 @@ from divsbl._kernels.status cimport OK, OPERATOR_FAILED, Status
 cnp.import_array()
 
 ROUTES = {"auto": AUTOMATIC, "exact": EXACT, "probed": PROBED}
-MAX_ITER = EP_MAX_ITER
-TOL = default_ep_options().tol
+MAX_ITER = choose.MAX_ITER
+TOL = default_options().tol
 
 
 cdef Status apply_operator(void* context, bint adjoint, int n, const double* x,
@@ -44,69 +43,72 @@ cdef class EpIteration(Iteration):
     `rounding`. `coherence` (N,) holds each one's squared inner product with the one before.
     """
 
-    cdef Ep ep
+    cdef Chooser c
+    cdef Products Phi
     cdef object y, multiply
 
     def __init__(self, Design design, y, *, route, noise, tol, multiply=None, coherence=None,
                  double rounding=0):
         cdef int T = y.shape[1], j
-        cdef EpOptions options = default_ep_options()
-        cdef Products Phi = Products(apply_operator, <void*> self)
+        cdef Options options = default_options()
+        self.Phi = Products(apply_operator, <void*> self)
         cdef double* given = <double*> address(coherence, cnp.NPY_DOUBLE, design.d.N)
         options.route, options.tol = ROUTES[route], tol
         options.noise = -1 if noise is None else noise
         options.least_noise = max(options.least_noise, (30 * rounding) ** 2)
         self.y, self.multiply = y, multiply
-        allocate_ep(&self.ep, &design.d, T, options, NULL if design.d.Phi else &Phi, &self.arena)
+        allocate_chooser(&self.c, &design.d, T, options, NULL if design.d.Phi else &self.Phi,
+                         &self.arena)
         check(self.arena.status)
         for j in range(design.d.N if given else 0):
-            self.ep.distinct[j] = distinctness(given[j])
-        start_ep(&self.ep, address(y, design.typenum, design.d.M * T))
+            self.c.distinct[j] = distinctness(given[j])
+        start_chooser(&self.c, address(y, design.typenum, design.d.M * T))
 
     cdef Status step(self) noexcept nogil:
-        return step_ep(&self.ep)
+        return step_chooser(&self.c)
 
     def warm(self, mean, variance, double noise):
         """Start from an earlier posterior, and say whether it was close enough to use."""
         cdef Py_ssize_t N = self.design.d.N
-        view(self, self.ep.mean, self.design.typenum, N, self.ep.linear.T)[:] = mean
-        view(self, self.ep.variance, cnp.NPY_DOUBLE, N)[:] = variance
-        self.check(warm_ep(&self.ep, noise))
-        return self.ep.is_warm
+        view(self, self.c.best.mean, self.design.typenum, N, self.c.problem.T)[:] = mean
+        view(self, self.c.best.variance, cnp.NPY_DOUBLE, N)[:] = variance
+        self.c.best.noise = noise
+        self.check(warm_ep(&self.c.ep, &self.c.best))
+        return self.c.ep.is_warm
 
     def moments(self):
         """Return each entry's variance, probability of being nonzero, and gamma."""
         cdef Py_ssize_t N = self.design.d.N
-        cdef cnp.ndarray out = np.empty((3, N))
-        cdef double* data = <double*> cnp.PyArray_DATA(out)
-        report_ep(&self.ep, data, data + N, data + 2 * N)
-        return out[0], out[1], out[2]
+        report_chooser(&self.c)
+        return (view(self, self.c.best.variance, cnp.NPY_DOUBLE, N),
+                view(self, self.c.best.p_nonzero, cnp.NPY_DOUBLE, N),
+                view(self, self.c.best.gamma, cnp.NPY_DOUBLE, N))
 
     @property
     def is_incoherent(self):
         """Whether tau has been like a Gaussian Phi's so far."""
-        return self.ep.mean_field > 0
+        return self.c.ep.mean_field > 0
 
     @property
     def mu(self):
-        return view(self, self.ep.linear.mu, self.design.typenum, self.design.d.N, self.ep.linear.T)
+        return view(self, self.c.ep.linear.mu, self.design.typenum, self.design.d.N, self.c.problem.T)
 
     @property
     def v(self):
-        return view(self, self.ep.linear.v, cnp.NPY_DOUBLE, self.design.d.N)
+        return view(self, self.c.ep.linear.v, cnp.NPY_DOUBLE, self.design.d.N)
 
     @property
     def noise(self):
-        return self.ep.linear.noise
+        return self.c.ep.linear.noise
 
     @property
     def r(self):
-        return view(self, self.ep.r, cnp.NPY_DOUBLE, self.design.d.n_blocks)
+        return view(self, self.c.runs.r, cnp.NPY_DOUBLE, self.design.d.n_blocks)
 
     @property
     def levels(self):
-        return view(self, self.ep.learner.gamma, cnp.NPY_DOUBLE, K)
+        return view(self, self.c.runs.learner.gamma, cnp.NPY_DOUBLE, K)
 
     @property
     def counts(self):
-        return view(self, self.ep.chain.counts, cnp.NPY_FLOAT, K, K)
+        return view(self, self.c.runs.chain.counts, cnp.NPY_FLOAT, K, K)

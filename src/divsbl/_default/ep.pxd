@@ -1,20 +1,15 @@
-from divsbl._default.ep_state cimport Ep, EpOptions
+from divsbl._default.ep_state cimport Ep
+from divsbl._default.inference cimport Estimate, Problem
+from divsbl._default.likelihoods.likelihood cimport Likelihood
+from divsbl._default.linear.step cimport Route
+from divsbl._default.priors.prior cimport Prior
 from divsbl._kernels.arena cimport Arena
-from divsbl._kernels.design cimport Dictionary
-from divsbl._kernels.products cimport Products
 from divsbl._kernels.status cimport Status
 
 
-cdef enum:
-    EP_MAX_ITER = 400
-
-
-cdef EpOptions default_ep_options() noexcept nogil
-cdef void allocate_ep(Ep* ep, const Dictionary* d, int T, EpOptions options, const Products* Phi,
-                      Arena* arena) noexcept nogil
-cdef void start_ep(Ep* ep, const void* y) noexcept nogil
-cdef Status warm_ep(Ep* ep, double noise) noexcept nogil
-cdef Status step_ep(Ep* ep) noexcept nogil
-cdef void report_ep(const Ep* ep, double* variance, double* p_nonzero,
-                    double* gamma) noexcept nogil
-cdef double distinctness(double coherence) noexcept nogil
+cdef void allocate_ep(Ep* ep, const Problem* problem, Route route, Arena* arena) noexcept nogil
+cdef void start_ep(Ep* ep, const Problem* problem, Prior prior, Likelihood likelihood, double v,
+                   double noise) noexcept nogil
+cdef Status warm_ep(Ep* ep, const Estimate* earlier) noexcept nogil
+cdef Status step_ep(void* state) noexcept nogil
+cdef void report_ep(void* state, Estimate* out) noexcept nogil

@@ -1,115 +1,92 @@
-"""The default solver: expectation propagation between the linear step and the prior step.
+"""Expectation propagation between a linear step, a prior over x and a likelihood over Phi x.
 
-Each entry carries a Gaussian stand-in N(m_j, v_j) for the prior. An iteration matches the
-stand-ins to the last posterior, runs the linear step, and then the prior step, so that all that
-is reported belongs to one iterate. docs/method.md derives each part. Columns and y are of unit
-size, which makes the constants free of units.
+An iteration matches the sites to the last posterior, runs the linear step, and then the prior, so
+that all that is reported belongs to one iterate. docs/method.md derives each part.
 """
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, log
 from libc.string cimport memcpy, memset
 
-from divsbl._default.ep_state cimport FIRST, SCATTERED, estimate_variance, place, power_at
+from divsbl._default.ep_state cimport estimate_variance
+from divsbl._default.inference cimport power_at
+from divsbl._default.likelihoods.likelihood cimport Pace
 from divsbl._default.linear.step cimport (
-    AUTOMATIC, Linear, allocate_linear, linear_step, mean_square, resolve_finely, start_linear
+    Linear, allocate_linear, linear_step, mean_square, resolve_finely, start_linear
 )
-from divsbl._default.matching cimport held_out_error, match
-from divsbl._default.priors.chain cimport Chain, allocate_chain, smooth
-from divsbl._default.priors.learn cimport (
-    learn_correlations, learn_transitions, set_levels, start_learner
-)
-from divsbl._default.stopping cimport (
-    DEFAULT_TOL, MAX_STEP, ROUNDING, judge, probing_tolerance, reconsider
-)
+from divsbl._default.priors.prior cimport Cavity, Moments
+from divsbl._default.sites cimport held_out_error, match
+from divsbl._default.stopping cimport MAX_STEP, ROUNDING, judge, probing_tolerance
 from divsbl._kernels.arena cimport take_doubles
-from divsbl._kernels.blas cimport dot, energy
+from divsbl._kernels.blas cimport energy
 from divsbl._kernels.scalars cimport clip, median, power
 from divsbl._kernels.status cimport OK
 
-cdef double FIRST_NOISE = 0.05
-cdef double LEAST_NOISE = 1e-26  # a thousand times the rounding of y - Phi m, in amplitude
-cdef double LEAST_SPAN = 25      # of the top level over the lowest
+
+cdef void allocate_ep(Ep* ep, const Problem* problem, Route route, Arena* arena) noexcept nogil:
+    """Set up a zeroed `ep`. Its priors and likelihoods take their own memory."""
+    cdef double N = problem.d.N, length = N * problem.T * problem.d.width
+    allocate_linear(&ep.linear, problem.d, problem.T, route, problem.Phi, arena)
+    ep.length = <Py_ssize_t> length
+    ep.previous, ep.work = take_doubles(arena, length), take_doubles(arena, length)
+    ep.scaled_tau = take_doubles(arena, N)
+    ep.moments = Moments(take_doubles(arena, length), take_doubles(arena, N),
+                         take_doubles(arena, N), take_doubles(arena, N), 0)
 
 
-cdef EpOptions default_ep_options() noexcept nogil:
-    return EpOptions(route=AUTOMATIC, noise=-1, least_noise=LEAST_NOISE, tol=DEFAULT_TOL)
-
-
-cdef void allocate_ep(Ep* ep, const Dictionary* d, int T, EpOptions options, const Products* Phi,
-                      Arena* arena) noexcept nogil:
-    """Set up a zeroed `ep` for T signals that share their variances.
-
-    `Phi` is NULL unless `d` holds no matrix; the caller then fills `distinct`.
-    """
-    cdef double size = <double> d.N * T * d.width
-    ep.options = options
-    allocate_linear(&ep.linear, d, T, options.route, Phi, arena)
-    allocate_chain(&ep.chain, d.N, T * d.width, d.n_blocks, d.start, d.grouped, arena)
-    ep.mean, ep.previous = take_doubles(arena, size), take_doubles(arena, size)
-    ep.work, ep.variance = take_doubles(arena, size), take_doubles(arena, d.N)
-    ep.distinct, ep.r = take_doubles(arena, d.N), take_doubles(arena, d.n_blocks)
-    if arena.status == OK and d.Phi:
-        measure_neighbours(d, ep.distinct)
-
-
-cdef void start_ep(Ep* ep, const void* y) noexcept nogil:
-    """Begin a solve for y."""
-    ep.linear.y, ep.attempt = <const double*> y, FIRST
-    begin_attempt(ep)
-
-
-cdef void begin_attempt(Ep* ep) noexcept nogil:
-    """Start from stand-ins that share the power of y equally."""
+cdef void start_ep(Ep* ep, const Problem* problem, Prior prior, Likelihood likelihood, double v,
+                   double noise) noexcept nogil:
+    """Start from sites N(0, v size^2), and from this noise unless one is stated."""
     cdef Linear* linear = &ep.linear
-    cdef const Dictionary* d = linear.d
-    cdef size_t size = sizeof(double) * d.N * ep.chain.C
-    cdef int j
-    start_linear(linear, linear.y, single=ep.options.tol >= 1e-6)
-    start_learner(&ep.learner, &ep.chain, <double> d.M / d.N)
-    memset(linear.m, 0, size)
-    memset(ep.previous, 0, size)
-    memset(ep.r, 0, sizeof(double) * d.n_blocks)
-    for j in range(d.N):
-        linear.v[j] = <double> d.M / d.N
-    # A few spare rows cannot pull the noise down from too high a start, but least squares shows it.
-    linear.noise = max(1e-4 if d.N < d.M < 1.5 * d.N else FIRST_NOISE, ep.options.noise)
-    ep.n_iter = ep.setbacks = ep.failures = ep.n_anchored = ep.is_flat = ep.is_warm = ep.is_over = 0
-    ep.mean_field = -1 if sum_of(d.N - 1, ep.distinct + 1) < 0.9 * (d.N - 1) else 0
-    ep.step, ep.floor, ep.movement, ep.change = MAX_STEP, INFINITY, INFINITY, INFINITY
+    cdef Py_ssize_t N = problem.d.N, j
+    ep.problem, ep.prior, ep.likelihood = problem, prior, likelihood
+    start_linear(linear, single=problem.tol >= 1e-6)
+    prior.start(prior.state, problem)
+    likelihood.start(likelihood.state, problem, linear, noise)
+    memset(linear.m, 0, sizeof(double) * ep.length)
+    memset(ep.previous, 0, sizeof(double) * ep.length)
+    for j in range(N):
+        linear.v[j] = v * power(size_at(ep, j))
+    ep.n_iter = ep.setbacks = ep.failures = ep.n_anchored = ep.is_flat = ep.is_warm = 0
+    ep.mean_field = -1 if sum_of(N - 1, problem.distinct + 1) < 0.9 * (N - 1) else 0
+    ep.pace, ep.movement = Pace(MAX_STEP, INFINITY, INFINITY, 0), INFINITY
 
 
-cdef Status warm_ep(Ep* ep, double noise) noexcept nogil:
-    """After `start_ep`: start from an earlier `mean`, `variance` and noise instead.
+cdef Status warm_ep(Ep* ep, const Estimate* earlier) noexcept nogil:
+    """After `start_ep`: start from an earlier mean, variance and noise instead.
 
-    What the earlier x leaves of y, beyond its own uncertainty, widens the stand-ins. If it leaves
+    What the earlier x leaves of y, beyond its own uncertainty, widens the sites. If it leaves
     half of y it is no guide: `is_warm` stays False, and the start stays cold.
     """
     cdef Linear* linear = &ep.linear
     cdef Py_ssize_t M = linear.d.M, N = linear.d.N, j
-    cdef double left, drift, size = energy(N * ep.chain.C, ep.mean) / linear.T
-    cdef Status status = mean_square(linear, linear.y, ep.mean, &left)
-    if status or not (left < 0.5 and 0 < size < INFINITY and sum_of(N, ep.variance) < INFINITY):
+    cdef double total = energy(ep.length, earlier.mean) / linear.T, left, drift, noise
+    cdef double spread = sum_of(N, earlier.variance)
+    cdef Status status = mean_square(linear, linear.y, earlier.mean, &left)
+    if status or not (left < 0.5 and 0 < total < INFINITY and spread < INFINITY):
         return status
-    noise = min(noise, left)
-    drift = max(left - noise - sum_of(N, ep.variance) / M, 0.1 * left, ROUNDING)
-    memcpy(linear.m, ep.mean, sizeof(double) * N * ep.chain.C)
-    memcpy(ep.previous, ep.mean, sizeof(double) * N * ep.chain.C)
+    noise = min(earlier.noise, left)
+    drift = max(left - noise - spread / M, 0.1 * left, ROUNDING)
+    memcpy(linear.m, earlier.mean, sizeof(double) * ep.length)
+    memcpy(ep.previous, earlier.mean, sizeof(double) * ep.length)
     for j in range(N):
-        linear.v[j] = ep.variance[j] + drift * M * (power_at(ep, ep.mean, j) / size + 1.0 / N) / 2
-    linear.noise = max(noise if ep.options.noise < 0 else ep.options.noise, 0.01 * drift)
-    ep.is_warm, ep.change = True, 0
+        linear.v[j] = earlier.variance[j] + drift * M * (
+            power_at(ep.problem, earlier.mean, j) / total + 1.0 / N) / 2
+    ep.likelihood.start(ep.likelihood.state, ep.problem, linear,
+                        max(noise if ep.problem.noise < 0 else 0, 0.01 * drift))
+    ep.is_warm, ep.pace.change = True, 0
     return OK
 
 
-cdef Status step_ep(Ep* ep) noexcept nogil:
+cdef Status step_ep(void* state) noexcept nogil:
     """Run one iteration. Return CONVERGED once the mean has settled and both steps agree on it."""
+    cdef Ep* ep = <Ep*> state
     cdef Status status
-    if ep.is_over:
-        begin_attempt(ep)
-    elif ep.n_iter > 0:
-        if ep.attempt != SCATTERED:
-            learn_correlations(&ep.chain, ep.step, ep.r)
+    if ep.n_iter > 0:
+        ep.prior.learn(ep.prior.state, ep.pace.step)
         match(ep)
+        if ep.n_anchored:  # the steps that follow are monotone, so nothing need wait for them
+            ep.pace.change = 0
+        ep.likelihood.update(ep.likelihood.state, &ep.linear, &ep.pace)
     ep.n_iter += 1
     ep.linear.probes.tol = probing_tolerance(ep)
     status = linear_step(&ep.linear)
@@ -119,22 +96,28 @@ cdef Status step_ep(Ep* ep) noexcept nogil:
         ep.flat_error = INFINITY if ep.is_warm else held_out_error(&ep.linear)
     calibrate(ep)
     prior_step(ep)
-    return reconsider(ep, judge(ep))
+    ep.evidence = evidence(ep) + ep.likelihood.observe(ep.likelihood.state, &ep.linear)
+    return judge(ep)
 
 
-cdef void report_ep(const Ep* ep, double* variance, double* p_nonzero,
-                    double* gamma) noexcept nogil:
-    """Fill three (N,) results of the last iteration.
+cdef void report_ep(void* state, Estimate* out) noexcept nogil:
+    cdef const Ep* ep = <Ep*> state
+    cdef const Linear* linear = &ep.linear
+    cdef Py_ssize_t N = linear.d.N, j
+    memcpy(out.mean, linear.mu, sizeof(double) * ep.length)
+    memcpy(out.site, linear.v, sizeof(double) * N)
+    memcpy(out.p_nonzero, ep.moments.p_nonzero, sizeof(double) * N)
+    memcpy(out.gamma, ep.moments.gamma, sizeof(double) * N)
+    for j in range(N):
+        out.variance[j] = estimate_variance(ep, j)
+    out.model, out.evidence, out.is_coherent = ep.prior.name, ep.evidence, ep.mean_field < 0
+    out.misfit, out.free = linear.misfit, linear.free - (linear.d.M - ep.problem.rows)
+    ep.prior.save(ep.prior.state, out.r, out.learned)
+    ep.likelihood.report(ep.likelihood.state, linear, out)
 
-    A noise that was learned from n degrees of freedom is itself uncertain. That makes the
-    posterior Student's t, whose variance is about 1 + 2 / n times as large.
-    """
-    cdef double widening = 1 + (ep.options.noise < 0) * 2 / max(ep.linear.free * ep.chain.C, 10)
-    cdef int j
-    for j in range(ep.chain.N):
-        variance[j] = widening * estimate_variance(ep, j)
-        p_nonzero[j] = ep.chain.p_nonzero[j]
-        gamma[j] = ep.chain.mean_gamma[j] * ep.floor
+
+cdef inline double size_at(const Ep* ep, Py_ssize_t j) noexcept nogil:
+    return ep.problem.size[j] if ep.problem.size else 1
 
 
 cdef double sum_of(Py_ssize_t n, const double* a) noexcept nogil:
@@ -145,25 +128,6 @@ cdef double sum_of(Py_ssize_t n, const double* a) noexcept nogil:
     return total
 
 
-cdef void measure_neighbours(const Dictionary* d, double* distinct) noexcept nogil:
-    """Near-parallel columns have correlated errors in z, which r would mistake for signal."""
-    cdef Py_ssize_t n = <Py_ssize_t> d.M * d.width, i, j
-    cdef const double* column
-    cdef double along, across
-    distinct[0] = 0
-    for j in range(1, d.N):
-        column = <const double*> d.Phi + j * n
-        along, across = dot(n, column, column - n), 0
-        for i in range(d.M if d.width == 2 else 0):
-            across += column[2 * i + 1] * column[2 * i - n] - column[2 * i] * column[2 * i + 1 - n]
-        distinct[j] = distinctness(along * along + across * across)
-
-
-cdef double distinctness(double coherence) noexcept nogil:
-    """The share of r to keep between two columns, from their squared inner product."""
-    return max(1 - power(power(coherence)), 0)
-
-
 cdef void calibrate(Ep* ep) noexcept nogil:
     """Find the median tau, and rescale every tau by how far z really lies from m.
 
@@ -172,58 +136,52 @@ cdef void calibrate(Ep* ep) noexcept nogil:
     They are when tau is no higher than noise M / free, its mean-field value for a Gaussian Phi.
     """
     cdef Linear* linear = &ep.linear
-    cdef Py_ssize_t M = linear.d.M, N = linear.d.N, j, c
+    cdef Py_ssize_t M = linear.d.M, N = linear.d.N, j
     cdef double seen = 5, expected = 5  # so that a few entries alone say nothing
-    cdef double floor, weight, ratio, scale = 1
+    cdef double typical, weight, ratio, scale = 1, draws = ep.problem.draws
     memcpy(ep.work, linear.tau, sizeof(double) * N)
-    floor = median(N, ep.work)
+    typical = median(N, ep.work)
     if ep.mean_field >= 0 and (linear.probing or linear.free > 1e-3 * M):  # else lost in rounding
-        ep.mean_field = 1 if 0.75 * floor * linear.free < linear.noise * M else -1
+        ep.mean_field = 1 if 0.75 * typical * linear.free < linear.noise * M else -1
     if ep.mean_field < 0:
         resolve_finely(linear)
     if N > M and ep.mean_field > 0 and not ep.n_anchored:
+        for j in range(ep.length):
+            ep.work[j] = linear.z[j] - linear.m[j]
         for j in range(N):
             weight = 1 - linear.gain[j]
-            expected += weight * linear.T
-            weight *= weight / linear.tau[j]
-            for c in range(ep.chain.C):
-                seen += weight * power(linear.z[place(ep, j, c)] - linear.m[place(ep, j, c)])
+            expected += draws * weight
+            seen += draws * weight * weight / linear.tau[j] * power_at(ep.problem, ep.work, j)
         # Small departures are chance, and are left alone where the loop's gain N / M is low.
         ratio = seen / expected
         scale = clip(ratio / 0.85, 0.4, 1) * clip(ratio / (1 + 0.8 * M / N), 1, 5)
         for j in range(N):
             linear.tau[j] *= scale
-    ep.fall, ep.floor = floor * scale / ep.floor, floor * scale
+    ep.pace.fall, ep.pace.typical = typical * scale / ep.pace.typical, typical * scale
 
 
 cdef void prior_step(Ep* ep) noexcept nogil:
-    """Place the levels, and run the chain on z for `mean` and `variance`."""
-    cdef Linear* linear = &ep.linear
-    cdef Chain* chain = &ep.chain
-    cdef const Dictionary* d = linear.d
-    cdef Py_ssize_t C = chain.C, i, j, c
-    cdef double unit = sqrt(ep.floor / d.width), per_unit = 1 / unit, per_floor = 1 / ep.floor
-    cdef double seen = 0, fitted = 0, low, high
+    """Fill `moments` from the cavities.
 
-    for i in range(d.n_blocks):
-        for j in range(d.start[i], d.start[i + 1]):
-            seen = max(seen, power_at(ep, linear.z, j))
-            fitted = max(fitted, power_at(ep, linear.mu, j))
-            chain.r[j] = ep.r[i] * ep.distinct[j]
-            chain.tau[j] = clip(linear.tau[j] * per_floor, 1e-15, 1e15)
-            for c in range(C):
-                chain.z[j * C + c] = clip(linear.z[place(ep, j, c)] * per_unit, -1e15, 1e15)
-    # The largest of many |z|^2 overstates its variance, and a signal's tail lies under tau. Both
-    # ends of the grid allow for that, the less so the more channels. The top is also tied to
-    # ||y||^2 = M or to the fit; else the levels, v and tau would feed each other.
-    high = max(C / (C + 2.5) * seen, LEAST_SPAN * ep.floor)
-    high = min(high, max(d.M, 4 * fitted), 1e28 * ep.floor)
-    low = min(C / (C + 5.0) * ep.floor, high / LEAST_SPAN)
-    set_levels(&ep.learner, chain, low, high, ep.floor)
-    learn_transitions(&ep.learner, chain, scattered=ep.attempt == SCATTERED)
+    The prior's variances are tied to ||y||^2 = M or to the fit; else they, v and tau would feed
+    each other.
+    """
+    cdef const Linear* linear = &ep.linear
+    cdef Cavity cavity = Cavity(linear.z, linear.tau, ep.pace.typical, linear.d.M,
+                                ep.problem.draws / linear.T)
+    cdef Py_ssize_t j
+    for j in range(linear.d.N):
+        cavity.most = max(cavity.most, 4 * power_at(ep.problem, linear.mu, j))
+    ep.prior.observe(ep.prior.state, &cavity, &ep.moments)
 
-    smooth(chain)
-    for j in range(d.N):
-        ep.variance[j] = chain.variance[j] * ep.floor
-        for c in range(C):
-            ep.mean[place(ep, j, c)] = linear.z[place(ep, j, c)] - unit * chain.shrinkage[j * C + c]
+
+cdef double evidence(Ep* ep) noexcept nogil:
+    """log N(y; Phi m, C) + log Z_prior(z, tau) - sum_j log N(z_j; m_j, v_j + tau_j)."""
+    cdef const Linear* linear = &ep.linear
+    cdef double cost = ep.problem.rows * log(linear.noise) + linear.log_det + linear.quadratic
+    cdef Py_ssize_t j
+    for j in range(ep.length):
+        ep.work[j] = linear.z[j] - linear.m[j]
+    for j in range(linear.d.N):
+        cost -= power_at(ep.problem, ep.work, j) / (linear.v[j] + linear.tau[j])
+    return ep.moments.log_z - 0.5 * linear.d.width * ep.problem.draws * cost

@@ -10,6 +10,9 @@ from divsbl._kernels.products cimport Products
 from divsbl._kernels.status cimport Status
 
 
+cdef enum:
+    LEARNED = 1024  # the most numbers that a prior saves for a warm start
+
 cdef struct Problem:
     const Dictionary* d
     const Products* Phi  # NULL if `d` holds a matrix
@@ -21,6 +24,7 @@ cdef struct Problem:
     double least_noise   # what the rounding in products with Phi amounts to
     double tol
     const double* size   # (N,) the expected size of each x_j, up to a factor; NULL if all equal
+    const double* distinct  # (N,) near 1, or near 0 where a column is parallel to the one before
     bint ordered         # neighbouring columns are expected to be alike
     bint nonnegative
 
@@ -38,6 +42,9 @@ cdef struct Estimate:
     # is -(width / 2) draws (log det C + tr(y^H C^-1 y) / T), over the `rows` that count.
     double evidence
     bint is_coherent     # near-parallel columns, or a Phi far from well conditioned, were seen
+    # These may be left alone: `choose` clears them before each report.
+    double* r            # (n_blocks,) the AR(1) coefficient of each block
+    double[LEARNED] learned  # what a prior needs for a warm start
 
 cdef struct Inference:
     void* state
@@ -48,5 +55,18 @@ cdef struct Inference:
     Status (*start)(void* state, const Problem* problem, const Estimate* best) noexcept nogil
     # A piece of work, short enough for Ctrl-C to wait for. CONVERGED ends it.
     Status (*step)(void* state) noexcept nogil
-    # Fill every field of `out`, after any step.
+    # Fill `out`, after any step.
     void (*report)(void* state, Estimate* out) noexcept nogil
+
+
+cdef inline double power_at(const Problem* problem, const double* x, Py_ssize_t j) noexcept nogil:
+    """The mean of |x_j|^2 over the signals, for x (N, T)."""
+    cdef Py_ssize_t width = problem.d.width, t
+    cdef const double* entry = x + j * width
+    cdef double total = 0
+    if width == 1 and problem.T == 1:
+        return entry[0] * entry[0]
+    for t in range(problem.T):
+        total += entry[0] * entry[0] + (entry[1] * entry[1] if width == 2 else 0)
+        entry += problem.d.N * width
+    return total / problem.T

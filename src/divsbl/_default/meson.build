@@ -5,7 +5,7 @@ py.install_sources(
   subdir: 'divsbl/_default',
 )
 
-foreach name : ['_solver', 'ep', 'matching', 'stopping']
+foreach name : ['_solver', 'choose', 'ep', 'sites', 'stopping']
   py.extension_module(
     name, name + '.pyx', dependencies: dependencies, install: true,
     subdir: 'divsbl/_default',

@@ -6,4 +6,3 @@ cdef double DEFAULT_TOL, ROUNDING, MAX_STEP
 
 cdef double probing_tolerance(const Ep* ep) noexcept nogil
 cdef Status judge(Ep* ep) noexcept nogil
-cdef Status reconsider(Ep* ep, Status status) noexcept nogil

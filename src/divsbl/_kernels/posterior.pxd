@@ -19,6 +19,7 @@ cdef struct Posterior:
     void* residual     # (M, T) y - Phi mu
     double misfit      # ||residual||^2 / T
     double dof         # sum(gain), which is tr(Sigma Phi^H Phi) / noise
+    double log_det     # of I + A^H A
     double noise       # the noise variance used: the one given, or the floor if that is higher
 
     # Work.

@@ -10,7 +10,7 @@ Nothing divides by a variance, so variances may be as small as they like.
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport isfinite, sqrt
+from libc.math cimport isfinite, log, sqrt
 from libc.string cimport memcpy, memset
 
 from divsbl._kernels.arena cimport take, take_doubles
@@ -69,6 +69,7 @@ cdef Status infer(Posterior* p, const scalar* y, double noise) noexcept nogil:
     memset(p.gain, 0, sizeof(double) * d.N)
     # Less noise than this is lost in the rounding of Phi Sigma_0 Phi^H.
     p.noise = max(noise, 4 * DBL_EPSILON * trace, 1e-200)
+    p.log_det = 0
     for _ in range(12):  # a B_i with a large diagonal needs a higher floor
         if p.n == 0 or (solve_tall(p, y) if p.n <= d.M else solve_wide_fast(p, y)):
             colour(p, y)
@@ -163,6 +164,7 @@ cdef bint solve_wide(Posterior* p, const void* y, number* W) noexcept nogil:
             if not power(R[i * (M + 1)]) > SINGLE_PIVOT * diagonal[i]:
                 return False
 
+    p.log_det = log_det(M, R)
     scale_into(M * p.T * width, unit, <const double*> y, b)
     solve_lower(c"N", M, p.n + p.T, R, M, W, M)
     gemm(c"C", c"N", p.n, p.T, M, 1, W, M, b, M, 0, u, p.n)
@@ -176,6 +178,17 @@ cdef bint solve_wide(Posterior* p, const void* y, number* W) noexcept nogil:
     if number is double or number is zdouble:
         fill_spread(p, W, M)
     return True
+
+
+cdef double log_det(Py_ssize_t n, const number* R) noexcept nogil:
+    """log det(R R^H), for a Cholesky factor R (n, n) whose diagonal is at least about one."""
+    cdef double total = 0, product = 1
+    cdef Py_ssize_t i
+    for i in range(n):
+        product *= real(R[i * (n + 1)])
+        if product > 1e100:
+            total, product = total + log(product), 1
+    return 2 * (total + log(product))
 
 
 cdef void scale_into(Py_ssize_t n, double factor, const double* x, number* out) noexcept nogil:
@@ -229,6 +242,7 @@ cdef bint solve_tall(Posterior* p, const scalar* y) noexcept nogil:
         memset(W + j * n, 0, sizeof(scalar) * j)
     if cholesky(n, W, n):
         return False
+    p.log_det = log_det(n, W)
     solve_lower(c"N", n, p.T, W, n, u, n)
     solve_lower(c"C", n, p.T, W, n, u, n)
     invert_lower(n, W, n)

@@ -8,10 +8,8 @@ from libc.string cimport memcpy, memset
 cimport divsbl_api as api
 from divsbl_api cimport divsbl_options, divsbl_result, divsbl_status, divsbl_workspace
 
-from divsbl._default.ep cimport (
-    EP_MAX_ITER, allocate_ep, default_ep_options, report_ep, start_ep, step_ep
-)
-from divsbl._default.ep_state cimport Ep
+from divsbl._default cimport choose
+from divsbl._default.inference cimport Estimate
 from divsbl._kernels.arena cimport Arena, release, take_doubles
 from divsbl._kernels.design cimport (
     DEFAULT_L, Dictionary, add_gram, allocate_dictionary, cut_blocks, load_matrix, normalise_noise,
@@ -39,7 +37,7 @@ cdef extern from "divsbl.h":
 cdef struct Workspace:
     divsbl_options options
     Dictionary d
-    Ep ep
+    choose.Chooser ep
     Em em
     double* y          # (M,) of unit RMS
     double* variance   # (N,) and the other results, in the solver's units
@@ -52,8 +50,8 @@ cdef divsbl_options default_options(api.divsbl_method method) noexcept nogil:
     cdef bint is_ep = method == api.DIVSBL_EP
     return divsbl_options(
         method=method, L=DEFAULT_L, groups=NULL, noise_var=-1,
-        max_iter=<int> EP_MAX_ITER if is_ep else <int> EM_MAX_ITER,
-        tol=default_ep_options().tol if is_ep else default_em_options().tol)
+        max_iter=<int> choose.MAX_ITER if is_ep else <int> EM_MAX_ITER,
+        tol=choose.default_options().tol if is_ep else default_em_options().tol)
 
 
 cdef divsbl_status create(divsbl_workspace** out, const double* Phi, int M, int N,
@@ -94,7 +92,7 @@ cdef Status allocate_solver(Workspace* w) noexcept nogil:
     w.variance, w.gamma = take_doubles(&w.arena, w.d.N), take_doubles(&w.arena, w.d.N)
     w.p_nonzero = take_doubles(&w.arena, w.d.N)
     if w.d.N and w.options.method == api.DIVSBL_EP:
-        allocate_ep(&w.ep, &w.d, 1, default_ep_options(), NULL, &w.arena)
+        choose.allocate_chooser(&w.ep, &w.d, 1, choose.default_options(), NULL, &w.arena)
     elif w.d.N:
         allocate_em(&w.em, &w.d, 1, default_em_options(), &w.arena)
     w.ep.options.tol = w.em.options.tol = w.options.tol
@@ -119,11 +117,11 @@ cdef divsbl_status solve(divsbl_workspace* workspace, const double* y,
 
     w.ep.options.noise = w.em.options.noise = normalise_noise(w.options.noise_var, scale)
     if w.options.method == api.DIVSBL_EP:
-        start_ep(&w.ep, w.y)
+        choose.start_chooser(&w.ep, w.y)
     else:
         start_em(&w.em, w.y)
     while status == OK and n_iter < w.options.max_iter:
-        status = step_ep(&w.ep) if w.options.method == api.DIVSBL_EP else step_em(&w.em)
+        status = choose.step_chooser(&w.ep) if w.options.method == api.DIVSBL_EP else step_em(&w.em)
         n_iter += 1
     if status != OK and status != CONVERGED:
         return failure(status)
@@ -133,12 +131,14 @@ cdef divsbl_status solve(divsbl_workspace* workspace, const double* y,
 
 
 cdef void report(Workspace* w, double scale, divsbl_result* result) noexcept nogil:
+    cdef const Estimate* best
     cdef const double* mean
     cdef double noise
     cdef int j
     if w.options.method == api.DIVSBL_EP:
-        mean, noise = w.ep.linear.mu, w.ep.linear.noise
-        report_ep(&w.ep, w.variance, w.p_nonzero, w.gamma)
+        best = choose.report_chooser(&w.ep)
+        mean, noise, w.variance = best.mean, best.noise, best.variance
+        w.p_nonzero, w.gamma = best.p_nonzero, best.gamma
     else:
         mean, noise = <double*> w.em.posterior.mean, w.em.posterior.noise
         marginal_variances(&w.em.posterior, w.variance)

@@ -30,6 +30,10 @@ cdef struct Linear:
     double* gain        # (N,) v / (v + tau)
     double misfit       # ||y - Phi mu||^2 / T
     double free         # M - sum(gain): the measurements that are left to judge the noise by
+    # The two parts of -log N(y; Phi m, C), the second per signal. A route that does not factor C
+    # estimates the first.
+    double log_det      # log det(C / noise) + sum log(1 - gain)
+    double quadratic    # (y - Phi m)^H C^-1 (y - Phi m)
     bint is_final       # the step was as accurate as this route allows
 
     double* target      # (M, T)
@@ -40,7 +44,7 @@ cdef struct Linear:
 
 cdef void allocate_linear(Linear* step, const Dictionary* d, int T, Route route,
                           const Products* Phi, Arena* arena) noexcept nogil
-cdef void start_linear(Linear* step, const double* y, bint single) noexcept nogil
+cdef void start_linear(Linear* step, bint single) noexcept nogil
 cdef void stop_probing(Linear* step) noexcept nogil
 cdef void resolve_finely(Linear* step) noexcept nogil
 cdef Status linear_step(Linear* step) noexcept nogil

@@ -7,13 +7,13 @@ With C = noise I + Phi diag(v) Phi^H, s = diag(Phi^H C^-1 Phi) and q = Phi^H C^-
 The exact route factors C. The probed route only multiplies by Phi, and estimates tau.
 """
 
-from libc.math cimport sqrt
+from libc.math cimport log, sqrt
 
 from divsbl._default.linear.probed cimport (
     allocate_probes, estimate_tau, solve_probes, start_probes, use_all_probes
 )
 from divsbl._kernels.arena cimport take, take_doubles
-from divsbl._kernels.blas cimport energy, gemm
+from divsbl._kernels.blas cimport dot, energy, gemm
 from divsbl._kernels.blocks cimport DIAGONAL
 from divsbl._kernels.posterior cimport allocate_posterior, forget_gram, infer
 from divsbl._kernels.scalars cimport clip, zdouble, zfloat
@@ -57,11 +57,11 @@ cdef int steps_per_factoring(const Dictionary* d, int T) noexcept nogil:
     return d.M * d.width // (8 * (T + 1)) if d.N > d.M else 0
 
 
-cdef void start_linear(Linear* step, const double* y, bint single) noexcept nogil:
-    """Begin a solve for y; `single` allows the exact route to work in single precision."""
+cdef void start_linear(Linear* step, bint single) noexcept nogil:
+    """Begin a solve; `single` allows the exact route to work in single precision."""
     cdef const Dictionary* d = step.d
     cdef Py_ssize_t i
-    step.y, step.probing = y, step.route != EXACT
+    step.probing = step.route != EXACT
     if step.route != PROBED:
         step.posterior.single = single
         forget_gram(&step.posterior)
@@ -108,7 +108,7 @@ cdef Status exact_step(Linear* step) noexcept nogil:
     cdef Posterior* p = &step.posterior
     cdef Py_ssize_t N = step.d.N, j
     cdef Status status
-    cdef double unused
+    cdef double unused, product = 1
     mean_square(step, step.y, step.m, &unused)
     for j in range(N):
         p.Sigma0.deviation[j] = sqrt(step.v[j])
@@ -119,6 +119,12 @@ cdef Status exact_step(Linear* step) noexcept nogil:
     for j in range(N):
         step.gain[j] = clip(p.gain[j], 1e-16 if N <= step.d.M else 1e-100, 1 - 1e-12)
         step.tau[j] = step.v[j] * (1 - step.gain[j]) / step.gain[j]
+        product *= 1 - step.gain[j]
+        if product < 1e-200:
+            p.log_det, product = p.log_det + log(product), 1
+    step.log_det = p.log_det + log(product)
+    step.quadratic = (p.misfit / p.noise
+                      + energy(N * step.d.width * step.T, <double*> p.white) / step.T)
     for j in range(N * step.d.width * step.T):
         step.mu[j] = (<double*> p.mean)[j]
     step.misfit, step.free, step.noise = p.misfit, step.d.M - p.dof, p.noise
@@ -141,6 +147,9 @@ cdef Status probed_step(Linear* step) noexcept nogil:
     # The residual is noise x, and a probe's ||x||^2 has mean tr C^-1 = free / noise.
     step.misfit = step.noise * step.noise * energy(M * T, p.x) / T
     step.free = step.noise * energy(M * (p.n - T), p.x + M * T) / (p.n - T)
+    # log_det is what these would give for a large Phi of independent entries.
+    step.log_det = step.d.M * log(step.d.M / max(step.free, 1e-100)) - (step.d.M - step.free)
+    step.quadratic = step.misfit / step.noise + dot(N * T, step.mu, p.Q) / T
     return OK
 
 

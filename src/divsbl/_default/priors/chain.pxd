@@ -25,6 +25,7 @@ cdef struct Chain:
     # The data: z_j = x_j + N(0, tau_j) in each channel.
     float* z                # (N, C)
     float* tau              # (N,)
+    float weight            # each channel counts as this many
 
     # Results.
     float* shrinkage        # (N, C) z minus the posterior mean, which keeps all of z's digits
@@ -34,6 +35,7 @@ cdef struct Chain:
     float[K] openings       # the expected number of runs that start at each level
     float[K * K] counts     # the expected number of each transition
     float* evidence         # (n_blocks, K) the log2-likelihood of each value of r
+    double log2_z           # log2 E exp(-weight sum (z - x)^2 / 2 tau), for x from the prior
 
     Sweep forward, backward
     float* work             # (C, K)

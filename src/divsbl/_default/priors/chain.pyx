@@ -39,6 +39,7 @@ cdef void allocate_chain(Chain* chain, int N, int C, int n_blocks, const int* st
     cdef Sweep* sweep
     cdef int side
     chain.N, chain.C, chain.n_blocks, chain.start, chain.grouped = N, C, n_blocks, start, grouped
+    chain.weight = 1
     chain.r = take_floats(arena, n + 1)
     chain.z = take_floats(arena, n * C)
     chain.tau = take_floats(arena, n)
@@ -70,6 +71,7 @@ cdef void smooth(Chain* chain) noexcept nogil:
     cdef int i, k
     for k in range(K):
         deviation[k] = sqrtf(chain.gamma[k])
+    chain.log2_z = 0
     for i in range(count_runs(chain)):
         filter_run(chain, deviation, chain.start[i],
                    chain.start[i + 1] if chain.grouped else chain.N)
@@ -93,7 +95,7 @@ cdef cloned filter_run(Chain* chain, const float* deviation, int first, int stop
     begin(C, flat, backward.before + (stop - 1) * size)
     for i in range(first, stop):
         j = first + stop - 1 - i
-        observe(chain, deviation, forward, i)
+        chain.log2_z += observe(chain, deviation, forward, i)
         memcpy(forward.after + i * K, forward.carried + WEIGHT * K, sizeof(float) * K)
         observe(chain, deviation, backward, j)
         if j > first:
@@ -145,7 +147,7 @@ cdef inline void innovate(const Chain* chain, const float* deviation, Py_ssize_t
     cdef Py_ssize_t c, k
     for k in range(K):
         inverse[k] = 1 / (chain.gamma[k] * variance[k] + tau)
-        result[k] = -half * log2(chain.gamma[k] * variance[k] + tau)
+        result[k] = half * log2(tau * inverse[k])
     for c in range(chain.C):
         z = chain.z[j * chain.C + c]
         for k in range(K):
@@ -154,22 +156,25 @@ cdef inline void innovate(const Chain* chain, const float* deviation, Py_ssize_t
             result[k] -= HALF_LOG2_E * error[k] * inverse[k] * error[k]
             surprise[c * K + k] = error[k] * inverse[k]
     for k in range(K):
-        precision[k], log_likelihood[k] = inverse[k], result[k]
+        precision[k], log_likelihood[k] = inverse[k], chain.weight * result[k]
 
 
-cdef inline void observe(Chain* chain, const float* deviation, Sweep* sweep,
-                         Py_ssize_t j) noexcept nogil:
-    """Update one direction's belief with z_j, into `carried` and `summary`."""
+cdef inline float observe(Chain* chain, const float* deviation, Sweep* sweep,
+                          Py_ssize_t j) noexcept nogil:
+    """Update one direction's belief with z_j, into `carried` and `summary`.
+
+    Return the log2-likelihood of z_j under that belief.
+    """
     cdef Py_ssize_t C = chain.C, c, k
     cdef const float* belief = sweep.before + j * (MEANS + C) * K
     cdef float* summary = sweep.summary + j * (MEANS + C)
     cdef float* means = sweep.carried + MEANS * K
     cdef float[K] precision, log_likelihood, weight, on, gain, second, mean
-    cdef float tau = chain.tau[j], per_channel = <float> 1 / C
+    cdef float tau = chain.tau[j], per_channel = <float> 1 / C, bits
 
     innovate(chain, deviation, j, belief + VARIANCE * K, belief + MEANS * K, precision, means,
              log_likelihood)
-    softmax(belief + WEIGHT * K, log_likelihood, weight)
+    bits = softmax(belief + WEIGHT * K, log_likelihood, weight)
     for k in range(K):
         on[k] = weight[k] if k else 0  # a zero entry ends a run of u: nothing carries over it
         gain[k] = deviation[k] * belief[VARIANCE * K + k]
@@ -190,6 +195,7 @@ cdef inline void observe(Chain* chain, const float* deviation, Sweep* sweep,
         sweep.carried[WEIGHT * K + k] = weight[k]
         sweep.carried[VARIANCE * K + k] = second[k] + (weight[k] - on[k])
     summary[WEIGHT], summary[VARIANCE] = total(on), total(second)
+    return bits
 
 
 cdef inline float overlap(float m1, float v1, float m2, float v2) noexcept nogil:
@@ -231,7 +237,7 @@ cdef cloned join_sweeps(Chain* chain, const float* deviation) noexcept nogil:
 
         innovate(chain, deviation, j, variance, means, precision, means, log_likelihood)
         for k in range(K):
-            log_likelihood[k] += agreement[k]
+            log_likelihood[k] += chain.weight * agreement[k]
         softmax(prior, log_likelihood, weight)
         for k in range(K):
             terms[k] = weight[k] / left[WEIGHT * K + k]
@@ -280,7 +286,7 @@ cdef cloned weigh_correlations(Chain* chain) noexcept nogil:
                 log_z = HALF_LOG2_E / D * (
                     R_GRID[k] * (R_GRID[k] * first * (v2 - 1) + 2 * cross) + second * (v - 1)
                 ) - half * log2(D)
-                score[k] += log2(1 - both + both * exp2(smaller(log_z, 70)))
+                score[k] += log2(1 - both + both * exp2(smaller(chain.weight * log_z, 70)))
         for k in range(K):
             chain.evidence[i * K + k] = score[k]
     return 0

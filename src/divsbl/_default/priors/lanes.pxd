@@ -76,9 +76,9 @@ cdef inline void mix(const float* matrix, const float* values, float* out) noexc
         out[k] = even + odd
 
 
-cdef inline void softmax(const float* prior, const float* log_likelihood,
-                         float* out) noexcept nogil:
-    """out = prior * 2**log_likelihood, scaled to sum to one. `prior` is positive."""
+cdef inline float softmax(const float* prior, const float* log_likelihood,
+                          float* out) noexcept nogil:
+    """out = prior * 2**log_likelihood, over its sum, whose log2 is returned. `prior` is positive."""
     cdef float[K] weight
     cdef float top = largest(log_likelihood), scale
     cdef int k
@@ -87,3 +87,4 @@ cdef inline void softmax(const float* prior, const float* log_likelihood,
     scale = 1 / total(weight)
     for k in range(K):
         out[k] = weight[k] * scale
+    return top - log2(scale)

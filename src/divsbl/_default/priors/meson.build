@@ -18,7 +18,7 @@ c_args = {
   ),
 }
 
-foreach name : ['chain', 'learn'] + twins
+foreach name : ['chain', 'learn', 'runs'] + twins
   py.extension_module(
     name, name + '.pyx', dependencies: dependencies, install: true,
     subdir: 'divsbl/_default/priors',

@@ -5,4 +5,3 @@ from divsbl._default.linear.step cimport Linear
 cdef void match(Ep* ep) noexcept nogil
 cdef bint prefers_flat(const Ep* ep) noexcept nogil
 cdef double held_out_error(const Linear* linear) noexcept nogil
-cdef double next_noise(const Ep* ep) noexcept nogil

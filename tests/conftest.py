@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 
@@ -17,3 +19,10 @@ def normal(is_complex):
         return (a + 1j * rng.standard_normal(shape)) / np.sqrt(2) if is_complex else a
 
     return draw
+
+
+@pytest.fixture
+def alone(monkeypatch):
+    """Count the threads that earlier tests left behind as divsbl's own, so that it limits BLAS."""
+    others = set(threading.enumerate()) - {threading.main_thread()}
+    monkeypatch.setattr("divsbl._parallel.threads._WORKERS", others)

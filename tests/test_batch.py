@@ -17,7 +17,10 @@ from divsbl._result import PER_SIGNAL
 from divsbl.datasets import heteroscedastic
 from divsbl.methods import METHODS, Method
 
-pytestmark = pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning"),
+    pytest.mark.usefixtures("alone"),
+]
 PROBLEM = heteroscedastic(20, 40, snr=25, signals=50)
 Phi, Y = PROBLEM.Phi, PROBLEM.y
 
@@ -154,6 +157,14 @@ def test_results_and_errors_pickle():
     assert_array_equal(copy.covariance(Phi, [1, 2]), fit.covariance(Phi, [1, 2]))
     error = pickle.loads(pickle.dumps(divsbl.TooLargeError("too large")))
     assert (type(error), str(error)) == (divsbl.TooLargeError, "too large")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["multiprocessing", "sequential"])
+def test_other_backends_give_the_same_answer(backend):
+    with joblib.parallel_config(backend=backend, n_jobs=2):
+        fit = divsbl.solve(Phi, Y[:, :6])
+    assert_same(fit, divsbl.solve(Phi, Y[:, :6]))
 
 
 def threaded_solve():

@@ -1,6 +1,7 @@
 """Batches on a real Dask cluster of two worker processes."""
 
 import os
+from contextlib import contextmanager
 from dataclasses import replace
 
 import joblib
@@ -15,13 +16,13 @@ distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextmanager
+def connected(n_workers):
     # The scheduler's HTTP server would otherwise want a fixed port, dashboard or not.
     options = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(
-            n_workers=2,
+            n_workers=n_workers,
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
@@ -29,6 +30,12 @@ def client():
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with connected(2) as client:
         yield client
 
 
@@ -62,6 +69,17 @@ def assert_cluster_agrees(problem, method, **options):
     local = divsbl.solve(problem.Phi, problem.y, n_jobs=1, **options)
     for name in ("x", "std", "noise_var", "n_iter", "converged"):
         assert_array_equal(getattr(remote, name), getattr(local, name))
+
+
+@pytest.mark.parametrize("patience", [0, 0.05])
+def test_a_cluster_with_no_workers_is_named(patience):
+    problem = heteroscedastic(30, 60, signals=4)
+    with (
+        connected(0),
+        joblib.parallel_config(backend="dask", wait_for_workers_timeout=patience),
+        pytest.raises(RuntimeError, match="has no workers"),
+    ):
+        divsbl.solve(problem.Phi, problem.y)
 
 
 @pytest.mark.parametrize("shape", [(30, 60), (60, 30)])

@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from distributed import WorkerPlugin, get_worker
 
-from divsbl._parallel.workers import Job
+from divsbl._parallel.job import Job
 
 
 class JobPlugin(WorkerPlugin):

@@ -2,6 +2,7 @@ py.install_sources(
   '__init__.py',
   'batch.py',
   'cluster.py',
+  'job.py',
   'progress.py',
   'threads.py',
   'workers.py',

@@ -14,5 +14,8 @@ def progress_bar(
         return
     from tqdm import tqdm
 
-    with tqdm(total=total, unit=unit, desc="divsbl") as bar:
+    class Bar(tqdm):  # type: ignore[misc]
+        monitor_interval = 0  # its monitor thread would outlive the bar; see threads.py
+
+    with Bar(total=total, unit=unit, desc="divsbl", miniters=1) as bar:
         yield bar.update

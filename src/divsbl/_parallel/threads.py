@@ -1,16 +1,25 @@
-"""Hold BLAS to one thread where more would be slower, and give the caller's setting back."""
+"""Hold BLAS to one thread where more would be slower, and give the caller's setting back.
+
+Most builds of BLAS have one limit for the whole process. Two threads that each save, set and
+restore it can leave it at the value that the other had set, and no lock of ours binds the other
+thread. So that limit is left alone while any thread but ours is alive.
+"""
 
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
+from weakref import WeakSet
 
 from threadpoolctl import ThreadpoolController
 
 # Flops of one linear step below which BLAS threads cost more than they save.
 SMALL = 1e8
+
+# The threads that joblib started for our batches. They take a moment to end.
+_WORKERS: WeakSet[threading.Thread] = WeakSet()
 
 
 def is_small(shape: tuple[int, int]) -> bool:
@@ -19,71 +28,51 @@ def is_small(shape: tuple[int, int]) -> bool:
 
 
 @cache
-def _libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+def _libraries() -> list[tuple[Any, Any]]:
+    """Each BLAS that is loaded, and a controller of that one alone."""
+    blas = ThreadpoolController().select(user_api="blas")
+    return [(library, blas.select(filepath=library.filepath)) for library in blas.lib_controllers]
 
 
-def _setter(library: Any) -> Callable[[int], object]:
-    # From 3.8, threadpoolctl ignores every thread but the first that set OpenBLAS's limit. Here
-    # the last thread out must restore it, and the lock below already keeps them in order.
-    setter: Callable[[int], object] = library.set_num_threads
-    return getattr(library, "_real_set_num_threads", setter)
+def _is_alone() -> bool:
+    caller = threading.current_thread()
+    return all(thread is caller or thread in _WORKERS for thread in threading.enumerate())
 
 
-def _is_shared(library: Any) -> bool:
-    """Whether the limit is surely the whole process's. Others may keep one for each thread."""
-    return bool(library.internal_api == "openblas" and library.threading_layer != "openmp")
+def _may_limit(library: Any) -> bool:
+    layer = getattr(library, "threading_layer", None)
+    per_thread = library.internal_api == "mkl" or (layer == "openmp" and os.name != "nt")
+    return os.environ.get("DIVSBL_LIMIT_BLAS") != "0" and (per_thread or _is_alone())
 
 
-def _restore(saved: list[tuple[Any, int]]) -> None:
-    while saved:
-        library, threads = saved.pop()
-        _setter(library)(threads)
-
-
-class _Limit:
-    """The first caller in sets a shared limit, and the last one out lifts it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.shared: list[tuple[Any, int]] = []
-
-    def acquire(self, own: list[tuple[Any, int]]) -> None:
-        with self.lock:
-            self.holders += 1
-            for library in _libraries():
-                if (threads := library.num_threads) != 1:
-                    (self.shared if _is_shared(library) else own).append((library, threads))
-                    _setter(library)(1)
-
-    def release(self, own: list[tuple[Any, int]]) -> None:
-        with self.lock:
-            _restore(own)
-            self.holders = max(self.holders - 1, 0)
-            if self.holders == 0:
-                _restore(self.shared)
-
-    def reset(self) -> None:
-        """Forget the parent's threads, which a forked child does not have."""
-        self.lock, self.holders = threading.Lock(), 0
-        _restore(self.shared)
-
-
-_LIMIT = _Limit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_LIMIT.reset)
+def blas_can_be_limited() -> bool:
+    """Whether workers started from this thread would have one BLAS thread each."""
+    return all(library.num_threads == 1 or _may_limit(library) for library, _ in _libraries())
 
 
 @contextmanager
 def one_blas_thread(wanted: bool = True) -> Iterator[None]:
-    """Run the body on one BLAS thread if `wanted`, unless DIVSBL_LIMIT_BLAS=0 forbids it."""
-    if not wanted or os.environ.get("DIVSBL_LIMIT_BLAS") == "0":
+    """Run the body on one BLAS thread, if that is `wanted` and can disturb no other thread."""
+    with ExitStack() as limits:
+        for library, controller in _libraries() if wanted else ():
+            if library.num_threads == 1 or not _may_limit(library):
+                continue
+            if library.internal_api == "mkl":
+                # MKL returns this thread's own limit, or 0 for none. threadpoolctl would restore
+                # the count instead, and the thread would then ignore `mkl_set_num_threads`.
+                limits.callback(library.set_num_threads, library.set_num_threads(1))
+            else:
+                limits.enter_context(controller.limit(limits=1))
         yield
-        return
-    own: list[tuple[Any, int]] = []
+
+
+@contextmanager
+def one_blas_thread_each() -> Iterator[None]:
+    """As `one_blas_thread`, for a body that starts workers."""
+    was_alone = _is_alone()
     try:
-        _LIMIT.acquire(own)
-        yield
+        with one_blas_thread():
+            yield
     finally:
-        _LIMIT.release(own)
+        if was_alone:  # so nobody else can have started a thread
+            _WORKERS.update(set(threading.enumerate()) - {threading.current_thread()})

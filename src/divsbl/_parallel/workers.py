@@ -2,36 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeAlias
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
 
-from divsbl._parallel.threads import one_blas_thread
+from divsbl._parallel.job import Job, Tick
+from divsbl._parallel.threads import blas_can_be_limited, one_blas_thread_each
 
-Tick: TypeAlias = Callable[[int], object]
-
-
-class Job:
-    """A function of one item and a tick. Once the job is cancelled, the tick raises."""
-
-    def __init__(self, function: Callable[[Any, Tick], Any]) -> None:
-        self.function = function
-        self.cancelled = False
-        self.running: list[None] = []  # one entry per call in progress; append and pop are atomic
-
-    def __call__(self, item: Any) -> Any:
-        self.running.append(None)
-        try:
-            self.tick(0)
-            # The number of BLAS threads affects rounding, so it must not vary with the workers.
-            with one_blas_thread():
-                return self.function(item, self.tick)
-        finally:
-            self.running.pop()
-
-    def tick(self, _: int) -> None:
-        if self.cancelled:
-            raise CancelledError
+__all__ = ["Tick", "count_workers", "spread"]
 
 
 def count_workers(n_jobs: int | None, default: int) -> int:
@@ -42,12 +19,20 @@ def count_workers(n_jobs: int | None, default: int) -> int:
     backend, configured = get_active_backend()
     n_jobs = n_jobs or configured
     if n_jobs is None and backend.default_n_jobs == 1:
-        # Inside another parallel loop the cores are already taken.
-        return 1 if default == 1 or backend.nesting_level else min(default, int(cpu_count()))
+        # The cores may be taken already, by another parallel loop or by BLAS's own threads.
+        if default == 1 or backend.nesting_level or not blas_can_be_limited():
+            return 1
+        return min(default, int(cpu_count()))
     if n_jobs == 1:
         return 1
     backend, _ = get_active_backend(prefer="threads")
-    return int(backend.effective_n_jobs(n_jobs or backend.default_n_jobs))
+    with suppress(TimeoutError):  # Dask's backend has waited for a worker in vain
+        if workers := backend.effective_n_jobs(n_jobs or backend.default_n_jobs):
+            return int(workers)
+    raise RuntimeError(
+        "The cluster has no workers. Start some, or wait longer for them with "
+        'joblib.parallel_config(backend="dask", wait_for_workers_timeout=SECONDS).'
+    )
 
 
 def spread(
@@ -71,7 +56,12 @@ def spread(
     from joblib import Parallel, delayed
     from joblib.parallel import get_active_backend
 
-    with _share(job, get_active_backend(prefer="threads")[0]) as call:
+    backend, _ = get_active_backend(prefer="threads")
+    with _share(job, backend) as call:
+        if not backend.supports_return_generator:  # "multiprocessing" returns all at its end
+            for output in Parallel(workers)(delayed(call)(item) for item in items):
+                collect(output)
+            return
         parallel = Parallel(workers, prefer="threads", return_as="generator_unordered")
         outputs = parallel(delayed(call)(item) for item in items)
         for output in outputs:
@@ -93,7 +83,7 @@ def _share(job: Job, backend: Any) -> AbstractContextManager[Callable[[Any], Any
 def _share_locally(job: Job) -> Iterator[Job]:
     """Yield the job. Afterwards cancel it and wait for its threads, which joblib abandons."""
     try:
-        with one_blas_thread():
+        with one_blas_thread_each():
             yield job
     finally:
         job.cancelled = True

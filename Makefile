@@ -3,9 +3,11 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 PIP := $(VENV)/bin/python -m pip install --quiet
+# The editable build recompiles on import, so it uses the build tools in .venv. Dependency groups
+# get a pip call of their own: one with no wheel must be built in isolation.
 EDITABLE := $(PIP) --no-build-isolation -Csetup-args=-Dtwins=true --editable
 
-.PHONY: demo test lint bench sanitise clean
+.PHONY: demo test lint accuracy bench sanitise clean
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/divsbl demo
@@ -18,6 +20,9 @@ lint: $(VENV)/.lint
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/cython-lint $$(find src tests -name '*.pyx' -o -name '*.pxd')
 	$(VENV)/bin/mypy
+
+accuracy: $(VENV)/.test
+	$(VENV)/bin/python -m accuracy $(ARGS)
 
 bench: $(VENV)/.bench
 	$(VENV)/bin/python -m pytest bench $(ARGS)
@@ -45,7 +50,8 @@ $(VENV)/.demo: $(VENV)/.build
 	touch $@
 
 $(VENV)/.test: $(VENV)/.build
-	$(EDITABLE) '.[demo,sklearn,dask]' --group test
+	$(PIP) --group test
+	$(EDITABLE) '.[demo,sklearn,dask,wavelet]'
 	touch $@
 
 $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.test

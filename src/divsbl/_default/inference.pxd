@@ -66,7 +66,7 @@ cdef inline double power_at(const Problem* problem, const double* x, Py_ssize_t 
     cdef double total = 0
     if width == 1 and problem.T == 1:
         return entry[0] * entry[0]
-    for t in range(problem.T):
+    for _ in range(problem.T):
         total += entry[0] * entry[0] + (entry[1] * entry[1] if width == 2 else 0)
         entry += problem.d.N * width
     return total / problem.T

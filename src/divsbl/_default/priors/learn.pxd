@@ -1,7 +1,5 @@
-from divsbl._default.inference cimport Problem
 from divsbl._default.priors.chain cimport Chain
 from divsbl._default.priors.lanes cimport K
-from divsbl._default.priors.prior cimport Cavity
 
 
 cdef struct Learner:
@@ -11,8 +9,6 @@ cdef struct Learner:
 
 
 cdef void start_learner(Learner* learner, Chain* chain, double rate) noexcept nogil
-cdef void level_range(const Problem* problem, const Cavity* cavity, double* low,
-                      double* high) noexcept nogil
 cdef void set_levels(Learner* learner, Chain* chain, double low, double high,
                      double unit) noexcept nogil
 cdef void learn_transitions(const Learner* learner, Chain* chain, bint scattered) noexcept nogil

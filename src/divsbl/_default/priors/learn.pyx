@@ -8,12 +8,10 @@ from libc.math cimport pow
 from libc.stdlib cimport abs
 from libc.string cimport memset
 
-from divsbl._default.inference cimport power_at
 from divsbl._default.priors.chain cimport correlation_grid
 from divsbl._default.priors.lanes cimport exp2, larger, largest, mix, softmax, total
 from divsbl._kernels.scalars cimport cloned
 
-cdef double LEAST_SPAN = 25  # of the top level over the lowest
 cdef float STRENGTH = 4.5    # the prior on each row of transitions is worth this many counts,
 cdef float ZERO_STRENGTH = 80  # and on the zero level's, which is seen most and leaves it least
 cdef float NEARNESS = 0.38   # a jump of one more level is this much less likely,
@@ -47,22 +45,6 @@ cdef void start_learner(Learner* learner, Chain* chain, double rate) noexcept no
         scale = 1 / total(row)
         for k in range(K):
             row[k] *= scale
-
-
-cdef void level_range(const Problem* problem, const Cavity* cavity, double* low,
-                      double* high) noexcept nogil:
-    """The lowest and highest of the nonzero levels.
-
-    The largest of many |z|^2 overstates its variance, and a signal's tail lies under tau. Both
-    ends allow for that, the less so the more channels.
-    """
-    cdef Py_ssize_t j
-    cdef double C = problem.T * problem.d.width * cavity.weight, seen = 0
-    for j in range(problem.d.N):
-        seen = max(seen, power_at(problem, cavity.z, j))
-    high[0] = max(C / (C + 2.5) * seen, LEAST_SPAN * cavity.typical)
-    high[0] = min(high[0], cavity.most, 1e28 * cavity.typical)  # within single precision's range
-    low[0] = min(C / (C + 5.0) * cavity.typical, high[0] / LEAST_SPAN)
 
 
 cdef void set_levels(Learner* learner, Chain* chain, double low, double high,

@@ -32,5 +32,5 @@ cdef struct Prior:
     void (*learn)(void* state, double step) noexcept nogil
     # Write each block's AR(1) coefficient to `r`, and at most LEARNED other numbers to `learned`.
     void (*save)(const void* state, double* r, double* learned) noexcept nogil
-    # After `start`: take those back, for variances that are `growth` times as large. `r` may be NULL.
+    # After `start`: take those back, for variances `growth` times as large. `r` may be NULL.
     void (*load)(void* state, const double* r, const double* learned, double growth) noexcept nogil

@@ -6,8 +6,9 @@ from libc.string cimport memcpy, memset
 from divsbl._default.priors.chain cimport allocate_chain, smooth
 from divsbl._default.priors.lanes cimport K
 from divsbl._default.priors.learn cimport (
-    learn_correlations, learn_transitions, level_range, set_levels, start_learner
+    learn_correlations, learn_transitions, set_levels, start_learner
 )
+from divsbl._default.priors.levels cimport level_range
 from divsbl._default.priors.prior cimport Cavity, Moments
 from divsbl._kernels.arena cimport Arena, take_doubles
 from divsbl._kernels.design cimport Dictionary

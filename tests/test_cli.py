@@ -98,7 +98,7 @@ def test_a_cut_off_file(refused, name, kept):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.mat", b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400), "v7.3"),
+        ("a.mat", b"\x89HDF\r\n\x1a\n" + bytes(400), "plain HDF5"),
         ("a.mat", b"# Created by Octave\n# name: Phi\n# type: matrix\n" + b" 1 2\n" * 99, "text"),
         ("a.mat", b"", "empty"),
         ("a.npz", b"1,2\n3,4\n", "text"),
@@ -130,6 +130,8 @@ def test_nothing_is_unpickled(refused):
         ("in.mat --option colour=red -o old.mat", "'colour'"),
         ("absent.mat -o old.mat", "absent.mat: No such file"),
         ("Phi.npy -o old.mat", "Give two"),
+        ("Phi.npz -o old.mat", "'y' is missing"),
+        ("Phi.npz in.mat --groups g -o old.mat", "'g' is missing"),
         ("in.mat -o ./in.mat", "overwrite an input"),
         ("in.mat -o link.mat", "overwrite an input"),
         ("in.mat -o out.txt", "end in .mat or .npz"),
@@ -139,6 +141,8 @@ def test_nothing_is_unpickled(refused):
 )
 def test_mistakes(refused, arguments, message):
     io.savemat("in.mat", {"Phi": Phi, "y": y, "s": {"a": 1}})
+    np.save("Phi.npy", Phi)
+    sparse.save_npz("Phi.npz", sparse.csr_array(Phi))
     Path("link.mat").symlink_to("in.mat")
     Path("old.mat").write_bytes(b"an earlier result")
     assert message in refused(f"solve {arguments}")

@@ -93,7 +93,7 @@ def test_the_wavelet_matrix_is_orthogonal():
         ("audio --data short.wav", "short.wav: it has 100 samples"),
         ("audio --data silent.wav", "silent.wav: it is silent"),
         ("audio --data cut.wav", "cut.wav: not a whole"),
-        ("audio --data images-1.png", "images-1.png: not a whole, uncompressed WAV"),
+        ("audio --data images-1.png", "images-1.png: not a sound"),
         ("images --data short.wav", "short.wav: not a picture"),
         ("images --data absent.png", "absent.png: No such file"),
         ("images --data images-1.png", "overwrite an input"),

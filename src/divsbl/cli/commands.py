@@ -1,17 +1,16 @@
 """The ``divsbl`` command. Each subcommand imports what it needs, so that --help is quick."""
 
 import argparse
+import re
 import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from divsbl import __version__, solve
-from divsbl._result import PER_SIGNAL
+from divsbl import __version__
 from divsbl.experiments import EXPERIMENTS
 from divsbl.methods import METHODS
 
@@ -70,13 +69,14 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _solve_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "An ARRAY is a variable of the first file, or a .npy or .npz file of its own."
     add = parser.add_argument
     add("input", type=Path, help="a .mat or .npz file with Phi and y, or a file with Phi")
     add("y_input", type=Path, nargs="?", help="the file with y, if it is another")
     add("-o", "--output", type=Path, required=True, help="the .mat or .npz file to write")
     add("--phi", default="Phi", metavar="NAME", help="the matrix's variable (default: Phi)")
     add("--y", default="y", metavar="NAME", help="the measurements' variable (default: y)")
-    add("--groups", metavar="NAME", help="a variable or .npy file with a label for each column")
+    add("--groups", metavar="ARRAY", help="a label for each column")
     add("-L", "--L", type=int, help="the preset block length")
     add(
         "--method",
@@ -85,7 +85,19 @@ def _solve_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="one of %(choices)s (default: %(default)s)",
     )
-    add("--noise-var", type=float, metavar="VAR", help="the noise variance (default: learned)")
+    add(
+        "--noise-var",
+        metavar="VAR",
+        help="the noise variance, or an ARRAY of variances or a covariance (default: learned)",
+    )
+    add("--likelihood", metavar="NAME", help="gaussian, robust or binary (default: chosen from y)")
+    add("--scale", help="the expected size of each entry: columns, same or an ARRAY")
+    add("--shape", type=_shape, metavar="AxB", help="x is an array of this shape, in C order")
+    add("--basis", help="edges, dct, wavelet, a PyWavelets name, or an ARRAY with x = basis @ c")
+    switch = partial(add, action="store_const", const=True)
+    switch("--unordered", dest="ordered", const=False, help="the columns' order means nothing")
+    switch("--nonnegative", help="x has no negative entry")
+    switch("--real", help="x is real, though Phi or y is complex")
     add("--joint", action="store_true", help="let the columns of y share their variances")
     add("--max-iter", type=int, metavar="N", help="the most iterations")
     add("--tol", type=float, help="the stopping tolerance")
@@ -129,6 +141,13 @@ def _running_arguments(parser: argparse.ArgumentParser, jobs_help: str) -> None:
     )
 
 
+def _shape(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(side) for side in re.split("[xX,]", text.strip("()[] ,")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected sides as in 32x48, not {text!r}") from None
+
+
 def _option(text: str) -> tuple[str, Any]:
     """Parse KEY=VALUE, where the value is a number, true, false or a word."""
     key, equals, value = (part.strip() for part in text.partition("="))
@@ -158,42 +177,6 @@ def _reproduce(args: argparse.Namespace) -> None:
 
 
 def _solve(args: argparse.Namespace) -> None:
-    from divsbl.cli.files import array_writer, read_array, replacing
+    from divsbl.cli.solving import run
 
-    if args.y_input is None and args.input.suffix.lower() == ".npy":
-        raise ValueError(f"{args.input}: a .npy file holds one array. Give two: Phi's, then y's.")
-    y_file = args.y_input or args.input
-    groups_file = Path(args.groups) if str(args.groups).lower().endswith(".npy") else args.input
-    if args.groups and groups_file == args.input and args.input.suffix.lower() == ".npy":
-        raise ValueError(f"{args.input} holds only Phi. Give --groups a .npy file of its own.")
-    write = array_writer(args.output)
-    shared = ("L", "method", "noise_var", "joint", "max_iter", "tol", "n_jobs", "progress")
-    options = {name: getattr(args, name) for name in shared} | dict(args.option)
-
-    with replacing(args.output, [args.input, y_file, groups_file]) as file:
-        Phi = _numeric(read_array(args.input, args.phi), args.input, args.phi)
-        y = _numeric(read_array(y_file, args.y), y_file, args.y)
-        y = y.toarray() if hasattr(y, "toarray") else y
-        # MATLAB has only rows and columns. A row is one signal, unless Phi has one row too.
-        if y.shape == (y.size, 1) or (y.shape == (1, y.size) and Phi.shape[:1] != (1,)):
-            y = y.ravel()
-        if args.groups is not None:
-            options["groups"] = _labels(read_array(groups_file, args.groups))
-        fit = solve(Phi, y, **options)
-        fields = {name: getattr(fit, name) for name in (*PER_SIGNAL, "beta", "method")}
-        write(file, {name: value for name, value in fields.items() if value is not None})
-    print(f"Wrote {args.output}: {fit}")
-
-
-def _numeric(value: Any, path: Path, name: str) -> Any:
-    if value.dtype.kind not in "biufc":
-        raise ValueError(
-            f"{path}: {name} is text, a struct, a cell array or an object. Save it as a plain "
-            "numeric array."
-        )
-    return value
-
-
-def _labels(value: Any) -> list[Any]:
-    """Flatten a row, a column or a MATLAB cell array of labels."""
-    return [np.squeeze(label).tolist() for label in np.ravel(value)]
+    run(args)

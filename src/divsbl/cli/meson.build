@@ -3,5 +3,8 @@ py.install_sources(
   'commands.py',
   'demo.py',
   'files.py',
+  'matlab.py',
+  'reading.py',
+  'solving.py',
   subdir: 'divsbl/cli',
 )

@@ -1,38 +1,40 @@
 """Reading the user's sounds and pictures."""
 
-import warnings
+from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from scipy.io import wavfile
 
 from divsbl._errors import needs_extra
 from divsbl._typing import Array
 
 with needs_extra("demo"):
-    from PIL import Image, ImageOps
+    import soundfile
+    from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
+
+# A program that writes a WAV file to a pipe cannot go back to fill in its length, and declares
+# zero, or about 2 or 4 GiB.
+PLACEHOLDER_LENGTH = 2**31 - 2**20
 
 
 def read_frame(path: Path, length: int) -> Array:
     """Return the loudest frame of a WAV file, as the mean of its channels, with full scale 1."""
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore", wavfile.WavFileWarning)  # about tags and cue points
-        warnings.filterwarnings("error", "Reached EOF", wavfile.WavFileWarning)
-        try:
-            samples = wavfile.read(file)[1]
-        except Exception as error:  # the reader raises many types for a damaged file
-            raise ValueError(
-                f"{path}: not a whole, uncompressed WAV file ({error}). Export it as PCM WAV."
-            ) from None
+    content = path.read_bytes()
+    declared = int.from_bytes(content[4:8], "little") if content.startswith(b"RIFF") else 0
+    if len(content) < declared < PLACEHOLDER_LENGTH:
+        raise ValueError(f"{path}: not a whole WAV file; its end is cut off. Export it again.")
+    if declared + 8 < len(content):  # libsndfile reads to the end for 4 GiB, but not for zero
+        content = content.replace(b"data" + bytes(4), b"data" + b"\xff" * 4, 1)
+    try:
+        samples = soundfile.read(BytesIO(content), always_2d=True)[0]
+    except soundfile.LibsndfileError as error:
+        raise ValueError(
+            f"{path}: not a sound that can be read ({error.error_string}). Export it as PCM WAV."
+        ) from None
     if len(samples) < length:
         raise ValueError(f"{path}: it has {len(samples)} samples, and a frame needs {length}.")
-    channels = samples[: len(samples) // length * length].reshape(
-        len(samples) // length, length, -1
-    )
-    frames = channels.mean(axis=2, dtype=float)
-    if samples.dtype.kind != "f":
-        frames /= 2.0 ** (8 * samples.itemsize - 1)
-        frames -= samples.dtype.kind == "u"  # 8-bit silence is 128
+    frames = samples[: len(samples) // length * length].mean(axis=1).reshape(-1, length)
     if not np.isfinite(frames).all():
         raise ValueError(f"{path}: it holds NaN or inf. Export it again as PCM WAV.")
     loudest: Array = frames[frames.var(axis=1).argmax()]
@@ -45,11 +47,9 @@ def read_picture(path: Path, height: int) -> Array:
     """Return a picture as it is displayed, in grey, `height` rows high."""
     with path.open("rb") as file:
         try:
-            picture = ImageOps.exif_transpose(Image.open(file))
-            if picture.mode[0] not in "IF":  # those two are deep grey, which RGBA would clip
-                paper = Image.new("RGBA", picture.size, "white")
-                picture = Image.alpha_composite(paper, picture.convert("RGBA"))
-            grey = np.asarray(picture if picture.mode[0] in "IF" else picture.convert("F"))
+            grey = _grey(_open(file))
+        except NotImplementedError as error:
+            raise ValueError(f"{path}: Pillow cannot read {error}. Save it as PNG.") from None
         except Image.DecompressionBombError as error:
             raise ValueError(f"{path}: too large; reduce it first. {error}") from None
         except Exception:  # the reader raises many types for a damaged file
@@ -59,6 +59,41 @@ def read_picture(path: Path, height: int) -> Array:
     if not (np.isfinite(grey).all() and grey.any()):
         raise ValueError(f"{path}: it is all black, or holds NaN. Choose another picture.")
     return resize(grey, height)
+
+
+def _open(file: BinaryIO) -> Image.Image:
+    """Open a picture, or raise NotImplementedError for a sound TIFF that is beyond Pillow."""
+    prefix = file.read(4)
+    if prefix not in TiffImagePlugin.PREFIXES:
+        return Image.open(file)
+    file.seek(0)
+    try:
+        TiffImagePlugin.TiffImageFile(file)  # `Image.open` would hide the reason
+    except SyntaxError as error:
+        if "pixel mode" in str(error):
+            raise NotImplementedError("this TIFF's kind of sample, such as 64-bit floats") from None
+    picture = Image.open(file)
+    if prefix[:2] == b"MM" and picture.mode in ("I", "F") and picture.info["compression"] != "raw":
+        raise NotImplementedError("a compressed big-endian TIFF of signed or float samples")
+    return picture
+
+
+def _grey(picture: Image.Image) -> Array:
+    """The brightness of each pixel, upright and on white paper."""
+    tags = dict(getattr(picture, "tag_v2", {}))
+    picture = ImageOps.exif_transpose(picture)
+    is_signed = tags.get(ExifTags.Base.SampleFormat, (1,))[0] == 2
+    if picture.mode[0] not in "IF" and not is_signed:  # RGBA would clip deep grey
+        paper = Image.new("RGBA", picture.size, "white")
+        return np.asarray(Image.alpha_composite(paper, picture.convert("RGBA")).convert("F"))
+    # Pillow hands over such samples of a TIFF as they are stored, whatever their tags say.
+    grey = np.asarray(picture)
+    if tags and grey.dtype.kind in "iu":
+        grey = grey.view(grey.dtype.str.replace(grey.dtype.kind, "i" if is_signed else "u"))
+    if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # zero is white
+        black = grey.max() if grey.dtype.kind == "f" else np.iinfo(grey.dtype).max
+        return np.asarray(black - grey)
+    return grey
 
 
 def resize(grey: Array, height: int) -> Array:

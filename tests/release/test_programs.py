@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import io
 
-from divsbl import Result
+import divsbl
 from divsbl.cli import main
 from divsbl.datasets import heteroscedastic
 from divsbl.metrics import nmse
@@ -31,9 +31,15 @@ def printed(name, capsys):
 
 
 @pytest.mark.parametrize("page", ["readme", "usage", "scale", "methods"])
-def test_a_page(page):
-    names = runpy.run_path(str(PROGRAMS / f"page_{page}.py"))
-    fits = [value for value in names.values() if isinstance(value, Result)]
+def test_a_page(page, monkeypatch):
+    fits, solve = [], divsbl.solve
+
+    def recorded(*args, **options):
+        fits.append(solve(*args, **options))
+        return fits[-1]
+
+    monkeypatch.setattr(divsbl, "solve", recorded)
+    runpy.run_path(str(PROGRAMS / f"page_{page}.py"))
     assert fits
     assert all(np.isfinite(fit.x).all() and fit.x.any() for fit in fits)
 

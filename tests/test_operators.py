@@ -110,7 +110,7 @@ def test_large_sparse_matrix_stays_sparse():
 def test_covariance_by_solving_equals_that_by_factoring(monkeypatch, is_complex):
     p = heteroscedastic(is_complex=is_complex)
     fit, wanted = divsbl.solve(p.Phi, p.y), np.flatnonzero(p.x)[:5]
-    monkeypatch.setattr("divsbl._result.covariance.DENSE_UP_TO", 0)
+    monkeypatch.setattr("divsbl._operators.dense.AFFORDABLE", 0)
     expected = fit.covariance(p.Phi, wanted)
     assert_allclose(fit.covariance(sparse.csr_array(p.Phi), wanted), expected, atol=1e-4)
 

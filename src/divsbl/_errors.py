@@ -2,10 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class ConvergenceWarning(UserWarning):
     """A solve reached ``max_iter``. Its result is returned, with ``converged=False``."""
+
+
+# What `solve` warns with. The estimators set a subclass that scikit-learn's filters catch too.
+CONVERGENCE_CATEGORY = ContextVar[type[Warning]]("category", default=ConvergenceWarning)
 
 
 class TooLargeError(ValueError, MemoryError):

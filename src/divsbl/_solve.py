@@ -1,20 +1,27 @@
 """The one way in: check, choose a method, run it, warn."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from divsbl._errors import ConvergenceWarning
+from divsbl._errors import CONVERGENCE_CATEGORY
 from divsbl._input import checks
-from divsbl._input.problem import check_groups, check_matrix, check_signals, make_design
+from divsbl._input.model import LIKELIHOODS, check_scale, check_shape, check_signs
+from divsbl._input.problem import (
+    check_groups,
+    check_matrix,
+    check_signals,
+    make_design,
+    make_plain_design,
+)
 from divsbl._parallel.batch import solve_batch
 from divsbl._parallel.progress import progress_bar
 from divsbl._parallel.threads import is_small, one_blas_thread
 from divsbl._result import Result
-from divsbl.methods import METHODS
+from divsbl.methods import METHODS, Method
 
 
 def solve(
@@ -24,7 +31,14 @@ def solve(
     *,
     method: str = "ep",
     groups: ArrayLike | None = None,
-    noise_var: float | None = None,
+    scale: str | ArrayLike | None = None,
+    ordered: bool = True,
+    shape: int | Sequence[int] | None = None,
+    basis: Any = None,
+    nonnegative: bool = False,
+    real: bool = False,
+    likelihood: str | None = None,
+    noise_var: ArrayLike | None = None,
     joint: bool = False,
     init: Result | None = None,
     max_iter: int | None = None,
@@ -47,11 +61,31 @@ def solve(
         The preset block length, 16 by default. The last block may be short.
     method : str
         The solver. The default is this project's own, and "em" is the paper's Algorithm 1.
-        docs/usage.md has the `options` of those two, and docs/methods.md has all the others.
+        docs/reference.md has the `options` of those two, and docs/methods.md has all the others.
     groups : array_like of shape (N,), optional
         One label per column, in place of `L`, where the partition is known.
-    noise_var : float, optional
-        The variance of the noise in each measurement. Learned if omitted.
+    scale : {"columns", "same"} or array_like of shape (N,), optional
+        The expected size of each entry of x, up to one factor: inverse to its column's norm, the
+        same for all, or as given. By default the data choose between the first two.
+    ordered : bool
+        False says that the order of the columns means nothing, so that there are no runs to find.
+    shape : tuple of int, optional
+        x is an array of this shape in C order, with neighbours along every axis. The result's
+        fields stay flat.
+    basis : str, array_like, sparse array or linear operator of shape (N, K), optional
+        What x is sparse in: "dct", "wavelet", the name of an orthogonal wavelet in PyWavelets, or
+        your own, with ``x = basis @ c``. `L`, `groups`, `scale` and `ordered` then describe c.
+        "edges" is for a signal or an image whose local differences are sparse.
+    nonnegative : bool
+        No entry of x is below zero. That implies `real`.
+    real : bool
+        x is real, though Phi or y is complex.
+    likelihood : {"gaussian", "robust", "binary"}, optional
+        The kind of noise. "robust" allows for gross errors. "binary" is for a y of signs,
+        booleans, or 0 and 1. By default it is Gaussian, unless y clearly has outliers.
+    noise_var : float, or array_like of shape (M,) or (M, M), optional
+        The variance of the noise in every measurement or in each, or its covariance, which may be
+        singular. By default the noise is white, and its variance is learned.
     joint : bool
         Let the T signals share their variances. By default they are independent problems.
     init : Result, optional
@@ -93,10 +127,22 @@ def solve(
     >>> fit.x[4:9].round(2) + 0.0
     array([ 0.,  1.,  2., -1.,  0.])
     """
-    kind = METHODS[checks.choice("method", method, METHODS)]
-    shared = {"noise_var": noise_var, "init": init, "max_iter": max_iter, "tol": tol}
-    options |= shared | {"joint": checks.flag("joint", joint) or None}
-    options = kind.select_options(method, options)
+    kind, source = _choose_method(method, basis)
+    options |= {"noise_var": noise_var, "init": init, "max_iter": max_iter, "tol": tol}
+    optional = {
+        "joint": checks.flag("joint", joint) or None,
+        "scale": scale,
+        "ordered": None if checks.flag("ordered", ordered) else False,
+        "shape": shape,
+        "nonnegative": checks.flag("nonnegative", nonnegative) or None,
+        "likelihood": likelihood,
+    }
+    if not kind.unit_columns:
+        optional |= {"L": L, "groups": groups}
+    elif basis is not None or real:
+        raise NotImplementedError("basis and real")
+    options |= {name: value for name, value in optional.items() if value is not None}
+    options = kind.select_options(source, options)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of one Result, not {callback!r}.")
     checks.workers(n_jobs)
@@ -105,6 +151,16 @@ def solve(
     Phi = check_matrix(Phi)
     y = check_signals(y, Phi.shape)
     is_batch, N = y.ndim == 2 and not joint, Phi.shape[1]
+    if scale is not None:
+        options["scale"] = check_scale(scale, N)
+    if shape is not None:
+        options["shape"] = check_shape(shape, N)
+        if not ordered:
+            raise ValueError(
+                "Give shape, which says what is beside what, or ordered=False; not both."
+            )
+    if likelihood is not None and checks.choice("likelihood", likelihood, LIKELIHOODS) == "binary":
+        y = check_signs(y, Phi.dtype.kind == "c" if isinstance(Phi, np.ndarray) else Phi.is_complex)
     _check_init(init, (N, *y.shape[1:]), is_batch)
     if groups is not None and L is not None:
         raise ValueError(f"Give L or groups, not both; L is {L!r}.")
@@ -114,9 +170,11 @@ def solve(
         labels = np.arange(N, dtype=np.intc) // L
 
     with one_blas_thread(is_small(Phi.shape)):
-        design = make_design(
-            Phi, y.dtype.kind == "c", L, labels, groups is not None, kind.dense_up_to(options)
-        )
+        is_complex, grouped = y.dtype.kind == "c", groups is not None
+        if kind.unit_columns:
+            design = make_design(Phi, is_complex, L, labels, grouped, kind.dense_up_to(options))
+        else:
+            design = make_plain_design(Phi, is_complex)
         solver = kind(design, method, **options)
         if is_batch:
             fit, unfinished = solve_batch(solver, y, init, callback, progress, n_jobs)
@@ -126,12 +184,24 @@ def solve(
     if unfinished:
         which = f" on {unfinished} of {y.shape[1]} signals" if is_batch else ""
         warnings.warn(
-            f"method={method!r} did not reach tol={solver.tol:g} within max_iter="
+            f"{source} did not reach tol={solver.tol:g} within max_iter="
             f"{solver.max_iter} iterations{which}. Raise either, or use the last iterate as it is.",
-            ConvergenceWarning,
+            CONVERGENCE_CATEGORY.get(),
             stacklevel=2,
         )
     return fit
+
+
+def _choose_method(method: str, basis: Any) -> tuple[type[Method], str]:
+    """The solver's class, and the option by which messages name it."""
+    kind = METHODS[checks.choice("method", method, METHODS)]
+    if not (isinstance(basis, str) and basis == "edges"):
+        return kind, f"method={method!r}"
+    if method != "ep":
+        raise TypeError(f"method={method!r} does not take basis='edges'; the default method does.")
+    from divsbl._default.edges.method import Edges
+
+    return Edges, "basis='edges'"
 
 
 def _check_init(init: Result | None, shape: tuple[int, ...], is_batch: bool) -> None:

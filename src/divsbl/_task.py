@@ -10,11 +10,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from divsbl._core import Design, Gaussian, Iteration
-from divsbl._result import Layout, Result
+from divsbl._result import Layout, Result, State
 from divsbl._typing import Array, Reals
 
 # Seconds that a solver may run between looks at Ctrl-C and the progress bar.
 SLICE = 0.05
+# An `init` with an entry this large, for unit columns and a y of unit RMS, is from other data.
+FAR_OFF = 1e8
 
 
 class Stepper(Protocol):
@@ -23,6 +25,16 @@ class Stepper(Protocol):
     @property
     def n_iter(self) -> int: ...
     def advance(self, steps: int) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Start:
+    """The caller's `init`, in this problem's units and order."""
+
+    mean: Array  # (N, T), of y's dtype
+    variance: Reals | None  # (N,), if the earlier method gave one
+    state: State  # as that method saved it: test its type before you use more than `State` has
+    growth: float  # turns a variance in `state` into this problem's units
 
 
 @dataclass
@@ -53,6 +65,23 @@ class Task:
         picked: Array = values[self.design.columns]
         return (picked.T * (self.design.norms / self.scale)).T
 
+    def start(self) -> Start | None:
+        """Convert `init`. None if there is none, or it is zero, or too far off to be of use."""
+        init = self.init
+        if init is None:
+            return None
+        assert isinstance(init._state, State)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = self.to_solver(init.x).reshape(self.design.shape[1], -1)
+            mean = mean.astype(complex) if np.iscomplexobj(self.y) else mean.real
+            if not 0 < np.abs(mean).max() < FAR_OFF:
+                return None
+            variance = None
+            if init.std is not None:
+                std = self.to_solver(init.std.reshape(len(init.x), -1)[:, 0])
+                variance = np.minimum(std, FAR_OFF) ** 2
+            return Start(mean, variance, init._state, np.square(init._state.scale / self.scale))
+
     def run(
         self, stepper: Stepper, max_iter: int, report: Callable[[], Result] | None = None
     ) -> None:
@@ -80,7 +109,9 @@ class Task:
                 pace = SLICE / max(perf_counter() - start, 1e-6)
                 steps = max(1, min(int(steps * min(pace, 4)), 1 << 20))
 
-    def posterior_result(self, posterior: Gaussian, iteration: Iteration, **state: Any) -> Result:
+    def posterior_result(
+        self, posterior: Gaussian, iteration: Iteration, state: State | None = None
+    ) -> Result:
         """Build the `Result` of a method that ends on a Gaussian posterior."""
         return self.result(
             posterior.mean,
@@ -89,7 +120,7 @@ class Task:
             variance=posterior.variance(),
             gamma=posterior.deviation**2,
             noise=posterior.noise,
-            **state,
+            state=state,
         )
 
     def result(
@@ -102,14 +133,18 @@ class Task:
         p_nonzero: Reals | None = None,
         gamma: Reals | None = None,
         noise: float | None = None,
-        prior_var: Reals | None = None,
-        **state: Any,
+        p_outlier: Reals | None = None,
+        model: str | None = None,
+        state: State | None = None,
+        penalty: float | None = None,
+        epsilon: float | None = None,
+        sparsity: int | None = None,
     ) -> Result:
         """Build the `Result` from x (N, T) and vectors (N,) in the solver's units and order.
 
-        `state` is copied into the result as it is. `r` (one AR(1) coefficient per block) or `B`
-        (packed matrices) there gives the blocks' correlations. The covariance is that of the
-        prior G B G with G^2 = `gamma`, or of the diagonal prior `prior_var` if there is one.
+        `p_outlier` is (M,) or (M, T). `model` is the method's name by default. `state` is a new
+        object, which the result keeps. `penalty`, `epsilon` and `sparsity` are recorded as they
+        are, so they are in the caller's units.
         """
 
         def like_x(values: Array) -> Array:
@@ -117,25 +152,33 @@ class Task:
 
         restore, scale = self.design.restore, self.scale
         fields: dict[str, Any] = {}
-        state = {name: np.array(value) for name, value in state.items()}
+        state = state or State()
+        state.scale = scale
         if variance is not None:
             fields["std"] = like_x(restore(np.sqrt(variance), scale, 1))
-            state["correlated"] = prior_var is None and ("r" in state or "B" in state)
-            state["prior_var"] = np.array(gamma if prior_var is None else prior_var)
         if p_nonzero is not None:
             fields["p_nonzero"] = like_x(restore(p_nonzero, scale, 0))
         if gamma is not None:
             fields["gamma"] = restore(gamma, scale, 2)
+            if state.prior_var is None:
+                state.gamma = np.array(gamma)
+        if p_outlier is not None:
+            each = np.broadcast_to(p_outlier.reshape(len(self.y), -1), self.y.shape)
+            fields["p_outlier"] = np.array(each[:, 0] if self.is_vector else each, float)
         if noise is not None:
             stated = self.stated_noise
-            state["noise"] = noise
+            state.noise = float(noise)
             fields["noise_var"] = float(noise) * scale * scale if stated is None else stated
         return Result(
             x=restore(x[:, 0] if self.is_vector else x, scale, 1),
             n_iter=n_iter,
             converged=converged,
             method=self.method,
+            model=model or self.method,
+            penalty=penalty,
+            epsilon=epsilon,
+            sparsity=sparsity,
             _layout=self.layout,
-            _state=state | {"scale": scale},
+            _state=state,
             **fields,
         )

@@ -8,14 +8,19 @@ import numpy as np
 from divsbl._default._solver import MAX_ITER, ROUTES, TOL, EpIteration
 from divsbl._input import checks
 from divsbl._input.problem import densify
-from divsbl._result import Result
-from divsbl._task import Task
+from divsbl._operators import UnitColumns, dense
+from divsbl._result import Result, State
+from divsbl._task import Start, Task
+from divsbl._typing import Array, Reals
 from divsbl.methods.base import Method
 
-# The most entries of a sparse Phi or an operator that is made dense: always, and where its columns
-# are so coherent that each needs its own tau.
-DENSE_UP_TO = 2**20
-DENSE_IF_COHERENT = 2**25
+
+@dataclass(eq=False, kw_only=True)
+class EpState(State):
+    """What the chain learned, for a warm start."""
+
+    levels: Reals
+    counts: Array
 
 
 @dataclass(eq=False, kw_only=True)
@@ -27,25 +32,24 @@ class Ep(Method):
     linear_step: str = "auto"
 
     estimates = ("variance", "p_nonzero", "gamma", "noise")
+    zero_model = "runs"
 
     @classmethod
     def dense_up_to(cls, options: dict[str, Any]) -> float:
         route = checks.choice("linear_step", options.get("linear_step", "auto"), ROUTES)
-        return {"auto": DENSE_UP_TO, "exact": np.inf, "probed": 0}[route]
+        return {"auto": dense.CHEAP, "exact": np.inf, "probed": 0}[route]
 
     def __post_init__(self) -> None:
         M, N = self.design.shape
         self.matrix_free: dict[str, Any] = {}
         if self.design.operator is not None and N:
-            from divsbl._operators import UnitColumns
-
             unit = UnitColumns(self.design)
             self.matrix_free = {
                 "multiply": unit.multiply,
                 "coherence": unit.coherence(),
                 "rounding": self.design.operator.rounding,
             }
-            if self.linear_step == "auto" and M * N <= DENSE_IF_COHERENT and self.is_coherent():
+            if self.linear_step == "auto" and M * N <= dense.AFFORDABLE and self.is_coherent():
                 self.design, self.matrix_free = densify(self.design), {}
         super().__post_init__()
         if not self.matrix_free and self.linear_step != "probed":
@@ -69,8 +73,8 @@ class Ep(Method):
             tol=self.tol,
             **self.matrix_free,
         )
-        if task.init is not None:
-            _warm_start(task, task.init, iteration)
+        if start := task.start():
+            _warm_start(task, start, iteration)
 
         def report() -> Result:
             variance, p_nonzero, gamma = iteration.moments()
@@ -82,32 +86,27 @@ class Ep(Method):
                 p_nonzero=p_nonzero,
                 gamma=gamma,
                 noise=iteration.noise,
-                prior_var=iteration.v,
-                r=iteration.r,
-                levels=iteration.levels,
-                counts=iteration.counts,
+                model="runs",
+                state=EpState(
+                    prior_var=iteration.v,
+                    r=iteration.r,
+                    levels=iteration.levels,
+                    counts=iteration.counts,
+                ),
             )
 
         task.run(iteration, self.max_iter, report)
         return report()
 
 
-def _warm_start(task: Task, init: Result, iteration: EpIteration) -> None:
+def _warm_start(task: Task, start: Start, iteration: EpIteration) -> None:
     """Start from the posterior of `init`, and from its prior if this method learned it."""
-    state = init._state
-    # Another method's x may fit y far more closely than it fits the truth.
-    is_ours = "counts" in state
-    with np.errstate(over="ignore", invalid="ignore"):  # the kernel refuses what is far off
-        mean = task.to_solver(init.x).reshape(iteration.mu.shape)
-        mean = mean if np.iscomplexobj(task.y) else mean.real
-        if not is_ours:
-            iteration.warm(mean, 0.01 * len(task.y) / len(mean), 0.01)
-            return
-        assert init.std is not None
-        variance = task.to_solver(init.std.reshape(len(init.x), -1)[:, 0]) ** 2
-        growth = np.square(state["scale"] / task.scale)
-        if iteration.warm(mean, variance, state["noise"] * growth):
-            iteration.levels[:] = state["levels"] * growth
-            iteration.counts[:] = state["counts"]
-            if state["r"].shape == iteration.r.shape:
-                iteration.r[:] = state["r"]
+    state = start.state
+    if not isinstance(state, EpState):
+        # Another method's x may fit y far more closely than it fits the truth.
+        iteration.warm(start.mean, 0.01 * len(task.y) / len(start.mean), 0.01)
+    elif iteration.warm(start.mean, start.variance, state.noise * start.growth):
+        iteration.levels[:] = state.levels * start.growth
+        iteration.counts[:] = state.counts
+        if state.r is not None and state.r.shape == iteration.r.shape:
+            iteration.r[:] = state.r

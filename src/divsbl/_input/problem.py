@@ -6,6 +6,7 @@ import numpy as np
 
 from divsbl._core import Design
 from divsbl._input import checks
+from divsbl._operators import Given, wrap
 from divsbl._typing import Array, Indices
 
 
@@ -26,8 +27,6 @@ def check_matrix(Phi: Any) -> Any:
         100 * int(Phi.shape[0]) + 600 * int(Phi.shape[1]),  # less than any solve takes
         "Split the problem into parts.",
     )
-    from divsbl._operators import wrap
-
     return wrap(Phi)
 
 
@@ -94,6 +93,13 @@ def make_design(
             Phi = Phi.copy()
     order = None if labels is None else np.argsort(labels, kind="stable").astype(np.intc)
     return Design(Phi, min(L, N), order, labels, grouped, dtype)
+
+
+def make_plain_design(Phi: Any, is_complex: bool) -> Design:
+    """Prepare a checked Phi as an operator in the caller's units, with every column kept."""
+    operator = Given(Phi)
+    dtype = np.dtype(complex if is_complex or operator.is_complex else float)
+    return Design(operator, Phi.shape[1], dtype=dtype)
 
 
 def block_labels(columns: Indices, starts: Indices, N: int) -> Indices:

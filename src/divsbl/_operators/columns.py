@@ -1,7 +1,6 @@
 """An operator as the solvers see it: unit columns, sorted by block, without the zero ones."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from divsbl._core import Design
 from divsbl._typing import Array, Reals
@@ -39,6 +38,8 @@ class UnitColumns:
 
     def coherence(self) -> Reals:
         """Estimate each column's squared inner product with the one before, over runs of 128."""
+        from scipy.ndimage import uniform_filter1d
+
         probes = self.operator.draw(np.random.default_rng(2), self.design.shape[0], 2)
         response = self.adjoint(probes)
         lagged = uniform_filter1d((response * np.roll(response, 1, axis=0).conj()).sum(axis=1), 128)

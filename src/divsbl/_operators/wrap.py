@@ -5,8 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.special import chdtri
+import scipy
 
 from divsbl._typing import Array, Reals
 
@@ -50,7 +49,8 @@ class Sparse(Operator):
 
     def __init__(self, Phi: Any) -> None:
         self.shape, self.is_complex = Phi.shape, Phi.dtype.kind == "c"
-        self.matrix = sparse.csc_array(Phi, dtype=complex if self.is_complex else float, copy=True)
+        dtype = complex if self.is_complex else float
+        self.matrix = scipy.sparse.csc_array(Phi, dtype=dtype, copy=True)
         self.matrix.sum_duplicates()
         if not np.isfinite(self.matrix.data).all():
             raise ValueError("Phi holds NaN or inf; it must be finite.")
@@ -167,6 +167,32 @@ class Implicit(Operator):
         return self.product(np.eye(M), adjoint=True).conj().T
 
 
+class Given(Operator):
+    """An array or an `Operator` whose columns are to be taken as they are: all count as unit."""
+
+    def __init__(self, Phi: Array | Operator) -> None:
+        self.shape = Phi.shape
+        if isinstance(Phi, Operator):
+            self.is_complex, self.rounding = Phi.is_complex, Phi.rounding
+        else:
+            self.is_complex = np.iscomplexobj(Phi)
+            Phi = np.asarray(Phi, complex if self.is_complex else float)
+            if not np.isfinite(Phi).all():
+                raise ValueError("Phi holds NaN or inf; it must be finite.")
+        self.Phi = Phi
+
+    def product(self, x: Array, adjoint: bool) -> Array:
+        if isinstance(self.Phi, Operator):
+            return self.Phi.product(x, adjoint)
+        return np.asarray((x.conj().T @ self.Phi).conj().T if adjoint else self.Phi @ x)
+
+    def column_norms(self) -> Reals:
+        return np.ones(self.shape[1])
+
+    def toarray(self) -> Array:
+        return self.Phi.toarray() if isinstance(self.Phi, Operator) else self.Phi
+
+
 def _is_chi_squared(values: Reals, degrees: int) -> bool:
     """Whether `values` could be one multiple of chi-squared, by their variance and extremes."""
     if not values.any():
@@ -174,11 +200,11 @@ def _is_chi_squared(values: Reals, degrees: int) -> bool:
     scaled, rare = values * (degrees / values.mean()), 0.01 / len(values)
     return bool(
         scaled.var() < 2 * degrees * (1.05 + 5 / np.sqrt(len(values)))
-        and chdtri(degrees, 1 - rare) < scaled.min()
-        and scaled.max() < chdtri(degrees, rare)
+        and scipy.special.chdtri(degrees, 1 - rare) < scaled.min()
+        and scaled.max() < scipy.special.chdtri(degrees, rare)
     )
 
 
 def wrap(Phi: Any) -> Operator:
     """Wrap a sparse array or an operator."""
-    return Sparse(Phi) if sparse.issparse(Phi) else Implicit(Phi)
+    return Sparse(Phi) if scipy.sparse.issparse(Phi) else Implicit(Phi)

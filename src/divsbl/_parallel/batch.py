@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from divsbl._core import MEMORY_LIMIT, Design
 from divsbl._parallel.progress import progress_bar
 from divsbl._parallel.threads import is_small
 from divsbl._parallel.workers import Tick, count_workers, spread
-from divsbl._result import PER_SIGNAL, Result
+from divsbl._result import Result, Stack
 from divsbl._typing import Array
 from divsbl.methods import Method
 
@@ -36,8 +36,7 @@ def solve_batch(
     alone = callback is not None or T == 1
     workers = 1 if alone else min(count_workers(n_jobs, _default_workers(solver.design)), T)
     chunks = _cut(Y, init, _chunk_size(solver.design, T, workers))
-    fields: dict[str, Any] = {}
-    state: dict[str, Any] = {}
+    stack = Stack(T)
     unfinished = 0
 
     with progress_bar(progress, "signal", T) as advance:
@@ -47,13 +46,12 @@ def solve_batch(
             first, fits = solved
             for t, (fit, failed) in enumerate(fits, first):
                 unfinished += failed
-                _store(fields, {name: getattr(fit, name) for name in PER_SIGNAL}, t, T)
-                _store(state, fit._state, t, T)
+                stack.put(t, fit)
             if advance:
                 advance(len(fits))
 
         spread(partial(_solve_chunk, solver, callback), chunks, collect, workers)
-    return Result(**fields, method=solver.name, _layout=solver.layout, _state=state), unfinished
+    return stack.result(), unfinished
 
 
 def _check_finite(Y: Array) -> None:
@@ -101,12 +99,3 @@ def _solve_chunk(
         tick(0)
         fits.append(solver.solve(y, init, callback, tick))
     return first, fits
-
-
-def _store(stacks: dict[str, Any], values: dict[str, Any], t: int, T: int) -> None:
-    """Write each value at place `t` of its stack. A signal that lacks one leaves zeros there."""
-    for name, value in values.items():
-        if value is not None:
-            if name not in stacks:
-                stacks[name] = np.zeros((*np.shape(value), T), np.result_type(value), order="F")
-            stacks[name][..., t] = value

@@ -1,6 +1,10 @@
 py.install_sources(
   '__init__.py',
   'covariance.py',
+  'credible.py',
+  'migration.py',
   'result.py',
+  'stack.py',
+  'state.py',
   subdir: 'divsbl/_result',
 )

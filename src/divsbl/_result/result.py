@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+import math
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import toeplitz
 
-from divsbl._result.covariance import covariance
+from divsbl._input import checks
+from divsbl._result.covariance import check_indices, fill_covariance, rebuild_design
+from divsbl._result.credible import credible_sets
+from divsbl._result.migration import migrate
+from divsbl._result.state import Layout, State
 from divsbl._typing import Array, Indices
 
-# The fields that gain a last axis of T for T independent problems, as `_state`'s values do.
-PER_SIGNAL = ("x", "std", "p_nonzero", "gamma", "noise_var", "n_iter", "converged")
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How the solver saw Phi: block i is the caller's ``columns[starts[i]:starts[i + 1]]``."""
-
-    shape: tuple[int, int]
-    columns: Indices
-    starts: Indices
+# The fields that gain a last axis of T for T independent problems.
+PER_SIGNAL = (
+    "x", "std", "p_nonzero", "gamma", "coefficients", "noise_var", "p_outlier",
+    "penalty", "epsilon", "sparsity", "n_iter", "converged", "model",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -31,7 +29,8 @@ class Result:
     """The answer of `solve`, in the caller's units and column order, all from one iterate.
 
     A method leaves None what it does not estimate. For T independent problems every field but
-    `method` and `blocks` gains a last axis of T.
+    `method` and `blocks` gains a last axis of T. With a `basis` of K vectors, `x`, `std` and
+    `covariance` describe x, and the rest describes the K coefficients.
 
     Attributes
     ----------
@@ -43,27 +42,44 @@ class Result:
         The posterior probability that each entry is not zero.
     gamma : ndarray of shape (N,), or None
         The prior variance of each entry.
-    noise_var : float or None
+    coefficients : ndarray of shape (K,) or (K, T), or None
+        The c of ``x = basis @ c``, where there is a basis.
+    noise_var : float, ndarray or None
         The variance of the noise in each measurement, learned or as stated.
+    p_outlier : ndarray shaped like y, or None
+        The probability that each measurement is a gross error, under the robust likelihood.
+    penalty, epsilon, sparsity : number or None
+        The value of the method's option of that name, as stated or as the method chose it.
     n_iter : int
         The number of iterations.
     converged : bool
         Whether the method's stopping rule was met.
     method : str
         The name of the method.
+    model : str
+        What produced the answer, in a word: "runs", "few", "dense" or "edges" for the default
+        method, and its name for any other.
     """
 
     x: Array
     std: Array | None = None
     p_nonzero: Array | None = None
     gamma: Array | None = None
+    coefficients: Array | None = None
     noise_var: Any = None
+    p_outlier: Array | None = None
+    penalty: Any = None
+    epsilon: Any = None
+    sparsity: Any = None
     n_iter: Any
     converged: Any
     method: str
+    model: Any
     _layout: Layout
-    # What B, `covariance` and `init=` need, in the solver's units and order: see `Task.result`.
-    _state: dict[str, Any] = field(default_factory=dict)
+    _state: State | tuple[State, ...]  # one for each independent problem
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(migrate(fields) if isinstance(fields["_state"], dict) else fields)
 
     @property
     def beta(self) -> Any:
@@ -81,26 +97,59 @@ class Result:
         """One correlation matrix for each of `blocks`, built on demand."""
         if self.gamma is None:
             return None
-        if np.ndim(self.n_iter):
-            each = [self.signal(t).B or [] for t in range(len(self.n_iter))]
-            return [np.stack(matrices, axis=-1) for matrices in zip(*each, strict=True)]
-        sizes = np.diff(self._layout.starts).astype(int)
-        if "B" in self._state and self._state["scale"]:
-            packed = np.split(self._state["B"].copy(), np.cumsum(sizes**2)[:-1])
-            return [B.reshape(n, n, order="F") for B, n in zip(packed, sizes, strict=True)]
-        ratios = self._state.get("r", np.zeros(len(sizes)))
-        return [toeplitz(r ** np.arange(n)) for r, n in zip(ratios, sizes, strict=True)]
+        starts, state = self._layout.starts, self._state
+        entries = np.square(np.diff(starts), dtype=float).sum() * np.size(self.n_iter)
+        checks.memory("B", entries * self.x.itemsize, "Use shorter blocks, or signal(t).B.")
+        if isinstance(state, State):
+            return state.correlations(starts)
+        each = [one.correlations(starts) for one in state]
+        return [np.stack(matrices, axis=-1) for matrices in zip(*each, strict=True)]
 
     def signal(self, t: int) -> Result:
         """Return the result for column `t` of a y that was solved as independent problems."""
-        if not np.ndim(self.n_iter):
+        if isinstance(self._state, State):
             raise ValueError("This result holds one problem; signal() needs a y of shape (M, T).")
 
         def pick(values: Array) -> Any:
             return values[t].item() if values.ndim == 1 else values[..., t]
 
         fields = {name: pick(a) for name in PER_SIGNAL if (a := getattr(self, name)) is not None}
-        return replace(self, **fields, _state={k: pick(a) for k, a in self._state.items()})
+        return replace(self, **fields, _state=self._state[t])
+
+    def credible_sets(self, level: float = 0.95) -> list[Indices]:
+        """For each effect in x, find the fewest columns that hold it with probability `level`.
+
+        Among near-parallel columns the data may show that an effect exists, but not which column
+        it is. Its set then has several. Elsewhere each entry, or each of `groups`, that is nonzero
+        with that probability is a set of its own.
+
+        Parameters
+        ----------
+        level : float
+            The probability, between 0 and 1.
+
+        Returns
+        -------
+        list of ndarray of int
+            The sorted columns of each set, in the order of their first columns.
+
+        Examples
+        --------
+        >>> import numpy as np, divsbl
+        >>> rng = np.random.default_rng(0)
+        >>> Phi = rng.standard_normal((40, 60))
+        >>> fit = divsbl.solve(Phi, Phi[:, 4:6].sum(axis=1) + 0.1 * rng.standard_normal(40))
+        >>> [columns.tolist() for columns in fit.credible_sets()]
+        [[4], [5]]
+        """
+        if not 0 < checks.number("level", level) < 1:
+            raise ValueError(f"level must be a probability between 0 and 1, not {level}.")
+        if self.p_nonzero is None:
+            raise ValueError(f"Credible sets need p_nonzero, which {self._source} does not give.")
+        if not isinstance(self._state, State):
+            raise ValueError("This result holds several problems: use signal(t).credible_sets().")
+        p_nonzero = self.p_nonzero.reshape(len(self.p_nonzero), -1)[:, 0]
+        return credible_sets(p_nonzero, self._state.effects, self._layout, level)
 
     def covariance(self, Phi: Any, indices: ArrayLike | None = None) -> Array:
         """Build the posterior covariance of ``x[indices]``, whose diagonal is ``std**2``.
@@ -130,7 +179,26 @@ class Result:
         >>> np.allclose(fit.covariance(Phi, [4, 5]).diagonal(), fit.std[4:6] ** 2)
         True
         """
-        return covariance(self, Phi, indices)
+        if self.std is None:
+            raise ValueError(f"{self._source} has no posterior; a Bayesian method has one.")
+        states = [self._state] if isinstance(self._state, State) else self._state
+        if any(state.variances is None for state in states):
+            raise ValueError(f"{self._source} gives no covariance, only std.")
+        wanted = check_indices(indices, len(self.x))
+        shape = (len(wanted), len(wanted), *np.shape(self.n_iter))
+        size = math.prod(shape) * self.x.itemsize
+        checks.memory(f"A covariance of shape {shape}", size, "Pass fewer indices, or use std.")
+        design = rebuild_design(Phi, self._layout, states, np.iscomplexobj(self.x), len(wanted))
+        out = np.zeros((*shape[:2], len(states)), design.dtype, order="F")
+        std = self.std.reshape(len(self.x), -1)[wanted]
+        for t, state in enumerate(states):
+            fill_covariance(out[..., t], state, design, wanted, std[:, t])
+        return out.reshape(shape, order="F")
+
+    @property
+    def _source(self) -> str:
+        """The option that a message should blame for a missing estimate."""
+        return "basis='edges'" if np.all(self.model == "edges") else f"method={self.method!r}"
 
     def __repr__(self) -> str:
         parts = [f"method={self.method!r}", f"x.shape={self.x.shape}"]
@@ -138,9 +206,9 @@ class Result:
             parts.append(f"converged={np.sum(self.converged)}/{len(self.converged)}")
         else:
             if self.p_nonzero is not None:
-                likely = self.p_nonzero.reshape(len(self.x), -1)[:, 0] > 0.5
+                likely = self.p_nonzero.reshape(len(self.p_nonzero), -1)[:, 0] > 0.5
                 parts.append(f"likely_nonzero={likely.sum()}")
-            if self.noise_var is not None:
+            if np.isscalar(self.noise_var):
                 parts.append(f"noise_var={self.noise_var:.3g}")
             parts += [f"n_iter={self.n_iter}", f"converged={self.converged}"]
         return f"Result({', '.join(parts)})"

@@ -39,6 +39,10 @@ class Method(ABC):
     # Phi. If not, they are at most a preset, and zero columns do not count toward L.
     fixed_blocks: ClassVar[bool] = False
     default_L: ClassVar[int] = BLOCK_LENGTH
+    # False gives it the caller's Phi as an operator, with no norms found and no column dropped.
+    unit_columns: ClassVar[bool] = True
+    # `Result.model` where y or Phi is zero, if that is not the method's name.
+    zero_model: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:
         design = self.design
@@ -47,7 +51,7 @@ class Method(ABC):
         if self.noise_var is not None:
             self.noise_var = checks.number("noise_var", self.noise_var)
         shape = (design.shape[0], design.n_given)
-        self.layout = Layout(shape, design.columns.copy(), design.starts.copy())
+        self.layout = Layout(shape, design.columns.copy(), design.starts.copy(), design.grouped)
 
     @abstractmethod
     def fit(self, task: Task) -> Result:
@@ -74,7 +78,10 @@ class Method(ABC):
             return fit, not (fit.converged or task.stopped)
         # Nothing to explain, or nothing to explain it with: all of y is noise.
         zeros: dict[str, Any] = {k: 1.0 if k == "noise" else np.zeros(N) for k in self.estimates}
-        return task.result(np.zeros((N, scaled.shape[1]), scaled.dtype), 0, True, **zeros), False
+        if "p_outlier" in zeros:
+            zeros["p_outlier"] = np.zeros(len(y))
+        x = np.zeros((N, scaled.shape[1]), scaled.dtype)
+        return task.result(x, 0, True, model=self.zero_model, **zeros), False
 
     def _solve_live(
         self,
@@ -87,13 +94,15 @@ class Method(ABC):
         """Leave the all-zero signals out of a joint problem: they would say there is no noise."""
 
         def change(fit: Result, convert: Callable[[Array], Array]) -> Result:
-            arrays = {name: getattr(fit, name) for name in ("x", "std", "p_nonzero")}
+            arrays = {name: getattr(fit, name) for name in ("x", "std", "p_nonzero", "p_outlier")}
             changed: dict[str, Any] = {k: convert(a) for k, a in arrays.items() if a is not None}
             return replace(fit, **changed)
 
         def widen(fit: Result) -> Result:
             wide = change(fit, lambda a: a[:, np.maximum(live.cumsum() - 1, 0)])
             wide.x[:, ~live] = 0
+            if wide.p_outlier is not None:
+                wide.p_outlier[:, ~live] = 0
             return wide
 
         fit, unfinished = self.solve(
@@ -110,14 +119,17 @@ class Method(ABC):
         return np.inf
 
     @classmethod
-    def select_options(cls, name: str, options: dict[str, Any]) -> dict[str, Any]:
-        """Return the constructor's share of `options`, and refuse those that are not taken."""
+    def has_option(cls, name: str) -> bool:
+        return name in _option_names(cls)
+
+    @classmethod
+    def select_options(cls, source: str, options: dict[str, Any]) -> dict[str, Any]:
+        """Return the constructor's share of `options`, and have `source` refuse the rest."""
         valid = _option_names(cls)
         for key, value in options.items():
             if key not in valid and not (value is None and key in Method.takes):
                 raise TypeError(
-                    f"method={name!r} does not take the option {key!r}. It takes: "
-                    f"{', '.join(valid)}."
+                    f"{source} does not take the option {key!r}. It takes: {', '.join(valid)}."
                 )
         return {key: value for key, value in options.items() if value is not None and key != "init"}
 

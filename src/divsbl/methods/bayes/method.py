@@ -6,7 +6,7 @@ import numpy as np
 
 from divsbl._core import Gaussian
 from divsbl._input import checks
-from divsbl._result import Result
+from divsbl._result import Result, State
 from divsbl._task import Task
 from divsbl._typing import Reals
 from divsbl.methods.bayes._reweighting import Blockwise, Burst, PatternCoupled, Reweighting
@@ -38,22 +38,21 @@ class Bayesian(NeedsNoise):
         posterior = iteration.posterior
 
         def report() -> Result:
-            r = {"r": posterior.r} if isinstance(iteration, Blockwise) else {}
-            return task.posterior_result(posterior, iteration, **r)
+            r = posterior.r if isinstance(iteration, Blockwise) else None
+            return task.posterior_result(posterior, iteration, State(r=r))
 
         task.run(iteration, self.max_iter, report)
         return report()
 
     def first_gamma(self, task: Task, noise: float) -> Reals:
         """Equal variances, or the second moments of `init`. None is zero, which would stay so."""
-        if task.init is None or not task.init.x.any():
+        if not (start := task.start()):
             # A prior with far more energy than y moves so slowly that it would seem converged.
             M, N = self.design.shape
             return np.full(N, min(1, 4 * M / N), float)
-        size = np.abs(task.to_solver(task.init.x))
-        if task.init.std is not None:
-            size = np.hypot(size, task.to_solver(task.init.std))
-        moments: Reals = (np.minimum(size, 1e8) ** 2).reshape(len(size), -1).mean(axis=1)
+        moments: Reals = (np.abs(start.mean) ** 2).mean(axis=1)
+        if start.variance is not None:
+            moments += start.variance
         return np.maximum(moments, 0.1 * noise + 1e-14)
 
 
@@ -79,9 +78,8 @@ class Sbl(Bayesian):
         if self.update == "em":
             return self.reweight(task, Reweighting(self.design, task.y, self.tol), self.noise(task))
         iteration = Sequential(self.design, task.y, self.noise(task), self.tol)
-        if task.init is not None and task.init.x.any():
-            used = task.to_solver(task.init.x).reshape(self.design.shape[1], -1).any(axis=1)
-            iteration.start(used * self.first_gamma(task, 0))
+        if start := task.start():
+            iteration.start(start.mean.any(axis=1) * self.first_gamma(task, 0))
         posterior = Gaussian(self.design, task.y.shape[1])
 
         def report() -> Result:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from divsbl._input import checks
-from divsbl._result import Result
+from divsbl._result import Result, State
 from divsbl._task import Task
 from divsbl._typing import Array
 from divsbl.methods.base import Method
@@ -69,8 +69,8 @@ class Em(Method):
         posterior = iteration.posterior
 
         def report() -> Result:
-            correlation = {"r": posterior.r} if iteration.B is None else {"B": iteration.B}
-            return task.posterior_result(posterior, iteration, **correlation)
+            state = State(r=posterior.r) if iteration.B is None else State(B=iteration.B)
+            return task.posterior_result(posterior, iteration, state)
 
         task.run(iteration, self.max_iter, report)
         return report()
@@ -83,9 +83,9 @@ class Em(Method):
     def set_start(self, task: Task, iteration: EmIteration) -> None:
         """Start from `init`, and then from each first value that the caller gave."""
         deviation, noise = iteration.posterior.deviation, self.initial_noise_var
-        if task.init is not None and task.init.x.any():
+        if start := task.start():
             # Pruning is for good, so every entry starts with some variance.
-            size = np.abs(task.to_solver(task.init.x)).reshape(len(deviation), -1).max(axis=1)
+            size = np.abs(start.mean).max(axis=1)
             deviation[:] = np.hypot(np.minimum(size, 1e6), 0.3 * deviation)
         if self.first_deviation is not None:
             deviation[:] = task.to_solver(self.first_deviation)

@@ -258,11 +258,8 @@ def _rough_fit(task: Task, descent: Descent, level: float) -> Array:
 
 
 def _start(task: Task) -> Array | None:
-    """The x of `init` as (N, T), unless it is too far off in scale to be of use."""
-    if task.init is None:
-        return None
-    x = task.to_solver(task.init.x).reshape(task.design.shape[1], -1)
-    return (x if np.iscomplexobj(task.y) else x.real) if np.abs(x).max() < 1e8 else None
+    start = task.start()
+    return None if start is None else start.mean
 
 
 def _caller_weights(design: Design) -> tuple[Reals, float]:

@@ -107,6 +107,12 @@ def test_nan_is_refused_before_any_work(spy):
         divsbl.solve(Phi, bad)
 
 
+def test_an_oversized_result_is_refused_before_any_work(spy):
+    spy(lambda: pytest.fail("work began"))
+    with pytest.raises(divsbl.TooLargeError, match="in parts"):
+        divsbl.solve(Phi, np.broadcast_to(Y[:, :1], (20, 10**8)))
+
+
 def test_one_warning_and_one_bar(capsys):
     with pytest.warns(divsbl.ConvergenceWarning, match="50 of 50") as caught:
         divsbl.solve(Phi, Y, max_iter=1, n_jobs=2, progress=True)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
@@ -68,6 +69,98 @@ def test_a_large_sparse_x_stays_sparse():
     assert divsbl.metrics.nmse(model.coef_, coef) < 1e-3
     assert model.intercept_ == pytest.approx(5, abs=0.01)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
+
+    tracemalloc.start()
+    std = model.predict(X, return_std=True)[1]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.6 * 8 * 2000 * 6000  # the Gram matrix is a third of that
+    assert_allclose(np.median(std), 0.01, rtol=0.2)
+
+
+@pytest.mark.parametrize("n", [20, 60])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_the_std_for_a_sparse_x_is_that_of_the_whole_covariance(n, fit_intercept, monkeypatch):
+    monkeypatch.setattr("divsbl._regression.samples.DENSE_ENTRIES", 0)
+    monkeypatch.setattr("divsbl._regression.variance.SLAB", 200)
+    X, _ = samples(n + 9)
+    X = (X > 3) * X * np.logspace(-2, 2, 30)
+    X[:, 0] = 0
+    y = X[:, 14:17].sum(axis=1) + np.random.default_rng(1).normal(0, 0.1, n + 9)
+    model = DivSBLRegressor(fit_intercept=fit_intercept).fit(sparse.csr_array(X[:n]), y[:n])
+    rows = X[n:] - fit_intercept * X[:n].mean(axis=0)
+    noise = model.noise_var_ * (1 + fit_intercept / n)
+    expected = np.diag(rows @ model.result_.covariance(model._Phi) @ rows.T) + noise
+    for new in X[n:], sparse.csr_matrix(X[n:]):
+        assert_allclose(model.predict(new, return_std=True)[1] ** 2, expected, rtol=1e-6)
+
+    monkeypatch.setattr("divsbl._regression.variance.LARGEST_SIDE", 5)
+    independent = rows**2 @ model.result_.std**2 + noise
+    assert_allclose(model.predict(sparse.csr_array(X[n:]), return_std=True)[1] ** 2, independent)
+
+
+@pytest.mark.parametrize("form", ["float32", "float64", "printed", "sparse"])
+def test_a_feature_that_is_constant_but_for_float32_rounding_gets_nothing(form):
+    X, y = samples(25, 8)
+    X[:, 7] = np.float32(0.7) + np.spacing(np.float32(0.7)) * np.sign(
+        y - 5 - X[:, 4:7] @ [1, 2, -3]
+    )
+    X = X.astype(np.float32)
+    forms = {"printed": X.astype(str).astype(float), "sparse": sparse.csr_array(X)}
+    model = DivSBLRegressor().fit(forms[form] if form in forms else X.astype(form), y)
+    assert model.coef_[7] == 0
+    assert_allclose(model.coef_[4:7], [1, 2, -3], atol=0.1)
+
+
+def test_a_narrow_range_alone_does_not_make_a_feature_constant():
+    seconds = 1.7e9 + np.arange(60.0)
+    y = 0.5 * np.arange(60) + np.random.default_rng(0).normal(0, 0.1, 60)
+    assert DivSBLRegressor().fit(seconds[:, None], y).coef_ == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_failed_fit_leaves_no_model():
+    X, y = samples(20)
+    for model in DivSBLRegressor(), DivSBLRegressor().fit(X[:, :9], y):
+        with pytest.raises(ValueError, match="L must"):
+            model.set_params(L=0).fit(X, y)
+        with pytest.raises(NotFittedError):
+            model.predict(X)
+
+
+@pytest.mark.parametrize("category", [ConvergenceWarning, divsbl.ConvergenceWarning])
+def test_either_librarys_filter_catches_the_warning(category):
+    with pytest.warns(category):
+        DivSBLRegressor(max_iter=1).fit(*samples(20))
+
+
+def test_a_variance_for_each_sample_is_whitening_by_hand():
+    X, y = samples(40)
+    variances = np.geomspace(1e-3, 0.1, 40)
+    model = DivSBLRegressor(noise_var=variances, fit_intercept=False).fit(X, y - 5)
+    by_hand = divsbl.solve(X / variances[:, None] ** 0.5, (y - 5) / variances**0.5, noise_var=1)
+    assert_allclose(model.coef_, by_hand.x, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "weights", "message"),
+    [
+        ({"noise_var": np.ones(20)}, np.ones(20), "not both"),
+        ({"noise_var": np.ones(19)}, None, "one variance above 0"),
+        ({"noise_var": np.eye(20)}, None, "fit_intercept=False"),
+        ({"likelihood": "binary"}, None, "DivSBLClassifier"),
+    ],
+)
+def test_what_the_regressor_cannot_do_is_refused_by_name(parameters, weights, message):
+    with pytest.raises(ValueError, match=message):
+        DivSBLRegressor(**parameters).fit(*samples(20), sample_weight=weights)
+
+
+def test_a_weight_is_not_a_count_of_repeats():
+    X, y = samples(200, 8)
+    once, weighted = DivSBLRegressor().fit(X, y), DivSBLRegressor().fit(X, y, np.full(200, 4))
+    repeated = DivSBLRegressor().fit(np.tile(X, (4, 1)), np.tile(y, 4))
+    assert_array_equal(weighted.result_.std, once.result_.std)
+    assert_allclose(repeated.result_.std[4:7], once.result_.std[4:7] / 2, rtol=0.1)
 
 
 def test_weights_are_relative_precisions():

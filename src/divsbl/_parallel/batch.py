@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from divsbl._core import MEMORY_LIMIT, Design
+from divsbl._input import checks
 from divsbl._parallel.progress import progress_bar
 from divsbl._parallel.threads import is_small
 from divsbl._parallel.workers import Tick, count_workers, spread
@@ -30,8 +31,12 @@ def solve_batch(
     n_jobs: int | None,
 ) -> tuple[Result, int]:
     """Solve each column of Y. Return the stacked result, and how many reached `max_iter`."""
-    _check_finite(Y)
     T = Y.shape[1]
+    # Each signal has an x, and about one real vector for each other thing that is estimated.
+    per_entry = np.dtype(solver.design.dtype).itemsize + 8.0 * len(solver.estimates)
+    size = T * solver.design.n_given * per_entry
+    checks.memory(f"The result for {T} signals", size, "Solve the columns of y in parts.")
+    _check_finite(Y)
     # A callback may keep state, so it sees the signals in order, in the caller's thread.
     alone = callback is not None or T == 1
     workers = 1 if alone else min(count_workers(n_jobs, _default_workers(solver.design)), T)

@@ -1,5 +1,9 @@
 py.install_sources(
   '__init__.py',
+  'base.py',
+  'outliers.py',
+  'regressor.py',
   'samples.py',
+  'variance.py',
   subdir: 'divsbl/_regression',
 )

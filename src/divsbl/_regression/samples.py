@@ -7,10 +7,12 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from divsbl._input import checks
-from divsbl._typing import Array
+from divsbl._operators import dense
+from divsbl._typing import Array, Indices
 
-# A sparse X with up to this many entries, zeros included, is centred as a dense array.
-DENSE_ENTRIES = 2**22
+# A sparse X with up to this many entries, zeros included, is centred as a dense array. Regression
+# features are often correlated, which products serve poorly, so the limit is above `solve`'s.
+DENSE_ENTRIES = 4 * dense.CHEAP
 
 
 def check_weights(sample_weight: Any, n_samples: int) -> Array:
@@ -26,22 +28,28 @@ def check_weights(sample_weight: Any, n_samples: int) -> Array:
     return np.asarray(np.ldexp(weights, -np.frexp(weights.max())[1]))
 
 
-def distinct_samples(X: Any, y: Array, weights: Array) -> tuple[Any, Array, Array]:
+def distinct_samples(X: Any, y: Array, weights: Array) -> tuple[Any, Array, Array, Indices]:
     """Drop samples of no weight, merge copies that would mislead, and give weights a mean of 1.
 
     Where the features can fit every distinct sample exactly, a sample that appears twice is
     evidence of no noise at all. There its copies become one sample, with their total weight. With
     more distinct samples than that, copies are left alone: discrete data has them by chance.
+
+    Also returns the new row of each given sample, or -1 if it was dropped.
     """
     if sparse.issparse(X):
         X = sparse.csr_array(X)
-    if not weights.all():
-        kept = np.flatnonzero(weights)
-        X, y, weights = X[kept], y[kept], weights[kept]
+    weighed = np.flatnonzero(weights)
+    places = np.full(len(y), -1)
+    places[weighed] = range(len(weighed))
+    if len(weighed) < len(y):
+        X, y, weights = X[weighed], y[weighed], weights[weighed]
     if copies := _group_copies(X, y, most=X.shape[1] + 1):
         kept = np.array([rows[0] for rows in copies])
         X, y, weights = X[kept], y[kept], np.array([weights[rows].sum() for rows in copies])
-    return X, y, weights / weights.mean()
+        for place, rows in enumerate(copies):
+            places[weighed[rows]] = place
+    return X, y, weights / weights.mean(), places
 
 
 def _group_copies(X: Any, y: Array, most: int) -> list[list[int]]:
@@ -84,8 +92,8 @@ def remove_intercept(A: Any, weights: Array) -> tuple[Any, Array]:
     low, high, first = (
         checks.numbers("X", row).reshape(A.shape[1:]) for row in (A.min(0), A.max(0), A[:1])
     )
-    # The solver scales every column up, so one that is constant but for rounding must be zero.
-    varies = high - low > 4 * np.spacing(np.abs(high))
+    # The solver may scale a faint column up, so one that is constant but for rounding must be zero.
+    varies = (high - low > 4 * np.spacing(np.abs(high))) & ~_is_float32_rounding(A, low, high)
     mean = np.where(varies, weights @ A / weights.sum(), first)
     share = np.sqrt(weights[0] / weights.sum())
     shift = mean + share / (1 + share) * (first - mean)
@@ -98,6 +106,20 @@ def remove_intercept(A: Any, weights: Array) -> tuple[Any, Array]:
     return rows, mean
 
 
+def _is_float32_rounding(A: Any, low: Array, high: Array) -> Array:
+    """Which columns hold only a few neighbouring float32 values, as they are or as printed.
+
+    A narrow range is no proof alone: the seconds of one minute since 1970 span less than that.
+    """
+    single = np.finfo(np.float32)
+    narrow = np.atleast_1d((low < high) & (high - low <= 4 * float(single.eps) * np.abs(high)))
+    for j in np.flatnonzero(narrow):
+        values = np.unique(checks.numbers("X", A[:, [j]]) if A.ndim == 2 else A)
+        rounded = values.clip(single.min, single.max).astype(np.float32)
+        narrow[j] = ((rounded == values) | (rounded.astype(str).astype(float) == values)).all()
+    return narrow.reshape(low.shape)
+
+
 class ShiftedMatrix(LinearOperator):  # type: ignore[misc]
     """The real matrix ``A - outer(u, v)``, for a sparse A."""
 
@@ -107,6 +129,13 @@ class ShiftedMatrix(LinearOperator):  # type: ignore[misc]
 
     def _matmat(self, X: Array) -> Any:
         return self.A @ X - np.outer(self.u, self.v @ X)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ShiftedMatrix, (self.A, self.u, self.v)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Load a pickle of version 0.1.0, whatever SciPy's own attributes were then."""
+        ShiftedMatrix.__init__(self, state["A"], state["u"], state["v"])
 
     def _adjoint(self) -> "ShiftedMatrix":
         return ShiftedMatrix(self.A.T, self.v, self.u)

@@ -1,0 +1,47 @@
+"""Keep gross errors in y out of the intercept.
+
+Removing the intercept subtracts a mean of y from every row, so one gross error shifts them all.
+Once the solver has marked the rows that it distrusts, the mean is taken again without them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from divsbl._regression.samples import remove_intercept, weigh
+from divsbl._result import Result
+from divsbl._typing import Array
+
+# A round leaves an offset only through rows that it wrongly trusted, so two or three are enough.
+MOST_ROUNDS = 5
+
+
+def refit_without_outliers(
+    solve: Callable[[Array], Result], fit: Result, X: Any, y: Array, weights: Array
+) -> tuple[Result, Array, Array]:
+    """Return the last fit, the mean of y with its outliers mended, and each sample's p_outlier."""
+    rows, mean = remove_intercept(y, weights)
+    mended = y
+    for _ in range(MOST_ROUNDS):
+        residual = y - X @ fit.x
+        p_outlier = _for_every_sample(fit, residual, weights)
+        trust = ((1 - p_outlier).T * weights).T
+        residual -= (trust * residual).sum(axis=0) / trust.sum(axis=0)
+        mended = y - p_outlier * residual
+        mended_rows, mean = remove_intercept(mended, weights)
+        last, rows = rows, mended_rows + weigh(y - mended, weights)[1:]
+        # Stop once the offset is well within the intercept's own error.
+        if (np.mean((rows - last) ** 2, axis=0) <= 0.1 * fit.noise_var / len(y)).all():
+            break
+        fit = solve(rows)
+    return fit, mean, p_outlier
+
+
+def _for_every_sample(fit: Result, residual: Array, weights: Array) -> Array:
+    """The first sample has no row, so it takes the p_outlier of the nearest residual."""
+    if fit.p_outlier is None:
+        return np.zeros(residual.shape)
+    size = np.abs(weigh(residual - np.median(residual, axis=0), weights))
+    nearest = np.abs(size[1:] - size[0]).argmin(axis=0, keepdims=True)
+    return np.concatenate([np.take_along_axis(fit.p_outlier, nearest, axis=0), fit.p_outlier])

@@ -10,7 +10,7 @@ cdef void solve_lower(char op, int m, int n, const number* R, int ldr, number* B
 cdef void multiply_lower(char side, char op, int m, int n, const scalar* R, int ldr, scalar* B,
                          int ldb) noexcept nogil
 cdef int cholesky(int n, number* A, int lda) noexcept nogil
-cdef void invert_lower(int n, scalar* R, int ldr) noexcept nogil
+cdef void invert_lower(int n, number* R, int ldr) noexcept nogil
 cdef double dot(Py_ssize_t n, const double* x, const double* y) noexcept nogil
 cdef double norm(int n, const scalar* x) noexcept nogil
 cdef double energy(Py_ssize_t n, const number* x) noexcept nogil

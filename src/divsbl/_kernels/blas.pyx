@@ -105,11 +105,15 @@ cdef int cholesky(int n, number* A, int lda) noexcept nogil:
     return info
 
 
-cdef void invert_lower(int n, scalar* R, int ldr) noexcept nogil:
+cdef void invert_lower(int n, number* R, int ldr) noexcept nogil:
     """R = R^-1, for a Cholesky factor R, which is never singular."""
     cdef int info
-    if scalar is double:
+    if number is float:
+        lapack.strtri("L", "N", &n, R, &ldr, &info)
+    elif number is double:
         lapack.dtrtri("L", "N", &n, R, &ldr, &info)
+    elif number is zfloat:
+        lapack.ctrtri("L", "N", &n, R, &ldr, &info)
     else:
         lapack.ztrtri("L", "N", &n, R, &ldr, &info)
 

@@ -6,6 +6,9 @@ columns that are not pruned. Then u has covariance (I + A^H A)^-1 = I - H. Two f
     wide, n > M:   R R^H = I + A A^H,  W = R^-1 A,  H = W^H W        2 M^2 n + M^3 / 3 flops
     tall, n <= M:  R R^H = I + A^H A,  W = R^-1,    I - H = W^H W    2 n^3 / 3 flops
 
+Rows of unequal noise scale the rows of A. Their leverages then cost M^3 / 3 more flops in the wide
+form, and 2 M n^2 in the tall form, which can no longer keep its Gram matrix.
+
 Nothing divides by a variance, so variances may be as small as they like.
 """
 
@@ -15,7 +18,7 @@ from libc.string cimport memcpy, memset
 
 from divsbl._kernels.arena cimport take, take_doubles
 from divsbl._kernels.blas cimport (
-    cholesky, energy, fill_gram, gemm, herk, invert_lower, solve_lower
+    cholesky, energy, fill_gram, gemm, herk, invert_lower, multiply_lower, solve_lower
 )
 from divsbl._kernels.blocks cimport (
     DIAGONAL, allocate_blocks, is_pruned, packed_size, root_times, times_root
@@ -52,6 +55,13 @@ cdef void allocate_posterior(Posterior* p, const Dictionary* d, int T, Structure
         forget_gram(p)
 
 
+cdef void allocate_leverage(Posterior* p, Arena* arena) noexcept nogil:
+    """After `allocate_posterior`: make room for the work that a `row_scale` brings."""
+    p.leverage = take_doubles(arena, p.d.M)
+    if p.panel == NULL:
+        p.panel = take(arena, p.d.M * (<double> p.d.N + p.T), sizeof(double) * p.d.width)
+
+
 cdef void forget_gram(Posterior* p) noexcept nogil:
     """Drop the cached Gram matrix, so that a reused workspace rounds as a new one would."""
     cdef int j
@@ -70,6 +80,8 @@ cdef Status infer(Posterior* p, const scalar* y, double noise) noexcept nogil:
     # Less noise than this is lost in the rounding of Phi Sigma_0 Phi^H.
     p.noise = max(noise, 4 * DBL_EPSILON * trace, 1e-200)
     p.log_det = 0
+    if p.row_scale:
+        memset(p.leverage, 0, sizeof(double) * d.M)
     for _ in range(12):  # a B_i with a large diagonal needs a higher floor
         if p.n == 0 or (solve_tall(p, y) if p.n <= d.M else solve_wide_fast(p, y)):
             colour(p, y)
@@ -136,16 +148,13 @@ cdef bint solve_wide_fast(Posterior* p, const scalar* y) noexcept nogil:
 cdef bint solve_wide(Posterior* p, const void* y, number* W) noexcept nogil:
     """Fill `white`, `gain` and `spread` by the wide form; False if R is no good."""
     cdef Py_ssize_t M = p.d.M, N = p.d.N, i, t
-    cdef int k, block = 0, size, width = p.d.width
+    cdef int k, block = 0, size
     cdef number* R = <number*> p.factor
     cdef number* b = W + M * p.n  # y, whitened in the same call as A
     cdef number* u = <number*> p.vectors
     cdef double* diagonal = <double*> p.residual
-    cdef double unit = 1 / sqrt(p.noise)
 
-    for k in range(p.n):
-        scale_into(M * width, p.Sigma0.deviation[p.active[k]] * unit,
-                   <const double*> p.d.Phi + p.active[k] * M * width, W + k * M)
+    fill_panel(p, y, W)
     if number is double or number is zdouble:
         k = 0
         while p.Sigma0.structure != DIAGONAL and k < p.n:
@@ -165,7 +174,6 @@ cdef bint solve_wide(Posterior* p, const void* y, number* W) noexcept nogil:
                 return False
 
     p.log_det = log_det(M, R)
-    scale_into(M * p.T * width, unit, <const double*> y, b)
     solve_lower(c"N", M, p.n + p.T, R, M, W, M)
     gemm(c"C", c"N", p.n, p.T, M, 1, W, M, b, M, 0, u, p.n)
     for k in range(p.n):
@@ -177,7 +185,39 @@ cdef bint solve_wide(Posterior* p, const void* y, number* W) noexcept nogil:
                 (<zdouble*> p.white)[p.active[k] + t * N] = u[k + t * p.n]
     if number is double or number is zdouble:
         fill_spread(p, W, M)
+    if p.row_scale:
+        measure_wide_rows(p, R, b)
     return True
+
+
+cdef void fill_panel(const Posterior* p, const void* y, number* W) noexcept nogil:
+    """W (M, n + T) = row_scale [Phi G, y] / sqrt(noise), over the active columns."""
+    cdef Py_ssize_t M = p.d.M, length = M * p.d.width, k
+    cdef double unit = 1 / sqrt(p.noise)
+    for k in range(p.n):
+        scale_into(p, p.Sigma0.deviation[p.active[k]] * unit,
+                   <const double*> p.d.Phi + p.active[k] * length, W + k * M)
+    for k in range(p.T):
+        scale_into(p, unit, <const double*> y + k * length, W + (p.n + k) * M)
+
+
+cdef void measure_wide_rows(Posterior* p, number* R, number* b) noexcept nogil:
+    """Fill `leverage` and `residual` from R and b = R^-1 y, and overwrite both of those.
+
+    Where the rows are fitted closely, y - Phi mu would lose the digits that R^-H b keeps.
+    """
+    cdef Py_ssize_t M = p.d.M, i, t
+    cdef double unit
+    solve_lower(c"C", M, p.T, R, M, b, M)
+    invert_lower(M, R, M)
+    for i in range(M):
+        p.leverage[i] = max(1 / energy(M - i, R + i * (M + 1)) - 1, 0)
+        unit = sqrt(p.noise) / p.row_scale[i]
+        for t in range(p.T):
+            if number is float or number is double:
+                (<double*> p.residual)[i + t * M] = unit * b[i + t * M]
+            else:
+                (<zdouble*> p.residual)[i + t * M] = unit * <zdouble> b[i + t * M]
 
 
 cdef double log_det(Py_ssize_t n, const number* R) noexcept nogil:
@@ -191,26 +231,76 @@ cdef double log_det(Py_ssize_t n, const number* R) noexcept nogil:
     return 2 * (total + log(product))
 
 
-cdef void scale_into(Py_ssize_t n, double factor, const double* x, number* out) noexcept nogil:
-    """Write factor * x (n,) over the real and imaginary parts of `out`."""
+cdef void scale_into(const Posterior* p, double factor, const double* x,
+                     number* out) noexcept nogil:
+    """out (M,) = factor row_scale x."""
     if number is float or number is zfloat:
-        scale_parts(n, factor, x, <float*> out)
+        scale_parts(p.d.M, p.d.width, factor, p.row_scale, x, <float*> out)
     else:
-        scale_parts(n, factor, x, <double*> out)
+        scale_parts(p.d.M, p.d.width, factor, p.row_scale, x, <double*> out)
 
 
-cdef cloned scale_parts(Py_ssize_t n, double factor, const double* x, part* out) noexcept nogil:
+cdef cloned scale_parts(Py_ssize_t M, int width, double factor, const double* row_scale,
+                        const double* x, part* out) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(n):
-        out[i] = <part> (factor * x[i])
+    if row_scale == NULL:
+        for i in range(M * width):
+            out[i] = <part> (factor * x[i])
+    elif width == 1:
+        for i in range(M):
+            out[i] = <part> (factor * row_scale[i] * x[i])
+    else:
+        for i in range(2 * M):
+            out[i] = <part> (factor * row_scale[i >> 1] * x[i])
     return 0
 
 
 cdef bint solve_tall(Posterior* p, const scalar* y) noexcept nogil:
     """Fill `white`, `gain` and `spread` by the tall form; False if R does not exist."""
-    cdef Py_ssize_t M = p.d.M, N = p.d.N, n = p.n, i, j, t
+    cdef Py_ssize_t M = p.d.M, N = p.d.N, n = p.n, j, t
     cdef scalar* W = <scalar*> p.factor
     cdef scalar* u = <scalar*> p.vectors
+    cdef scalar* A = <scalar*> p.panel
+
+    if p.row_scale:
+        fill_panel(p, <const void*> y, A)
+        herk(c"C", n, M, A, M, W, n)
+        gemm(c"C", c"N", n, p.T, M, 1, A, M, A + n * M, M, 0, u, n)
+    else:
+        scale_gram(p, y, W, u)
+    for j in range(n):
+        W[j * (n + 1)] = real(W[j * (n + 1)]) + 1
+        memset(W + j * n, 0, sizeof(scalar) * j)
+    if cholesky(n, W, n):
+        return False
+    p.log_det = log_det(n, W)
+    solve_lower(c"N", n, p.T, W, n, u, n)
+    solve_lower(c"C", n, p.T, W, n, u, n)
+    invert_lower(n, W, n)
+    for j in range(n):
+        p.gain[p.active[j]] = max(1 - energy(n - j, W + j * (n + 1)), 0)
+        for t in range(p.T):
+            (<scalar*> p.white)[p.active[j] + t * N] = u[j + t * n]
+    fill_spread(p, W, n)
+    if p.row_scale:
+        measure_tall_rows(p, A, W)
+    return True
+
+
+cdef void measure_tall_rows(Posterior* p, scalar* A, const scalar* W) noexcept nogil:
+    """Fill `leverage` from the rows of A W^H, which overwrites A."""
+    cdef Py_ssize_t M = p.d.M, i, j
+    multiply_lower(c"R", c"C", M, p.n, W, p.n, A, M)
+    for j in range(p.n):
+        for i in range(M):
+            p.leverage[i] += power(A[i + j * M])
+    for i in range(M):
+        p.leverage[i] /= max(1 - p.leverage[i], 1e-12)  # h is known no closer to one than this
+
+
+cdef void scale_gram(Posterior* p, const scalar* y, scalar* W, scalar* u) noexcept nogil:
+    """The lower triangle of W = A^H A, and u = A^H y / sqrt(noise), from the Gram matrix."""
+    cdef Py_ssize_t M = p.d.M, n = p.n, i, j, t
     cdef double* g = p.Sigma0.deviation
     cdef const scalar* column
     cdef double weight
@@ -236,22 +326,6 @@ cdef bint solve_tall(Posterior* p, const scalar* y) noexcept nogil:
         root_times(&p.Sigma0, block, size, True, k + size, W + k, n)
         root_times(&p.Sigma0, block, size, True, p.T, u + k, n)
         k += size
-
-    for j in range(n):
-        W[j * (n + 1)] = real(W[j * (n + 1)]) + 1
-        memset(W + j * n, 0, sizeof(scalar) * j)
-    if cholesky(n, W, n):
-        return False
-    p.log_det = log_det(n, W)
-    solve_lower(c"N", n, p.T, W, n, u, n)
-    solve_lower(c"C", n, p.T, W, n, u, n)
-    invert_lower(n, W, n)
-    for j in range(n):
-        p.gain[p.active[j]] = max(1 - energy(n - j, W + j * (n + 1)), 0)
-        for t in range(p.T):
-            (<scalar*> p.white)[p.active[j] + t * N] = u[j + t * n]
-    fill_spread(p, W, n)
-    return True
 
 
 cdef void cover_with_gram(Posterior* p, scalar* gram) noexcept nogil:
@@ -308,11 +382,21 @@ cdef void colour(Posterior* p, const scalar* y) noexcept nogil:
         for t in range(p.T):
             mean[j + t * N] *= p.Sigma0.deviation[j]
 
+    if not (p.row_scale and p.n > M):
+        subtract_fit(p, y)
+    p.misfit = 0 if p.row_scale else energy(M * p.T, <scalar*> p.residual) / p.T
+    for t in range(p.T if p.row_scale else 0):
+        for j in range(M):
+            p.misfit += power(p.row_scale[j]) * power((<scalar*> p.residual)[j + t * M]) / p.T
+
+
+cdef void subtract_fit(Posterior* p, const scalar* y) noexcept nogil:
+    """residual = y - Phi mean."""
+    cdef Py_ssize_t M = p.d.M
+    cdef int k = 0, size
     memcpy(p.residual, y, sizeof(scalar) * M * p.T)
-    k = 0
     while k < p.n:
         size = run_length(p, k)
         gemm(c"N", c"N", M, p.T, size, -1, <const scalar*> p.d.Phi + p.active[k] * M, M,
-             mean + p.active[k], N, 1, <scalar*> p.residual, M)
+             <scalar*> p.mean + p.active[k], p.d.N, 1, <scalar*> p.residual, M)
         k += size
-    p.misfit = energy(M * p.T, <scalar*> p.residual) / p.T

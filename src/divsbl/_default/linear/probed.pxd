@@ -18,6 +18,9 @@ cdef struct Probes:
     double tol          # a column is solved when its last steps add under this share to its energy
     int max_steps       # of conjugate gradients, in one linear step
     bint solved         # the last linear step ended before that
+    double noise        # of every row, or the least of `row_noise`
+    const double* row_noise  # (M,), or NULL
+    double diagonal     # the mean diagonal entry of Phi V Phi^H
     double* x           # (M, n) C^-1 b
     double* Q           # (N, n) Phi^H x
     double* residual    # (M, n)
@@ -34,5 +37,6 @@ cdef void allocate_probes(Probes* p, const Dictionary* d, int T, bint alone,
 cdef void start_probes(Probes* p, int max_steps) noexcept nogil
 cdef void use_all_probes(Probes* p) noexcept nogil
 cdef Status solve_probes(Probes* p, const Products* exact, const Products* fast, const double* y,
-                         const double* m, const double* v, double noise) noexcept nogil
+                         const double* m, const double* v, double noise,
+                         const double* row_noise) noexcept nogil
 cdef void estimate_tau(Probes* p, const double* v, double* tau) noexcept nogil

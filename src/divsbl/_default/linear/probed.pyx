@@ -3,6 +3,7 @@
 Beside the data, conjugate gradients solve a few probes: simulated problems b = Phi V^1/2 xi +
 noise^1/2 eta, with fixed random signs xi and eta. Their true x is known, so their errors measure
 tau. Every column starts from its last solution, and all go through Phi together.
+Where the rows differ in noise, an estimate of C's diagonal is the preconditioner.
 """
 
 from libc.math cimport exp, fabs, log, sqrt
@@ -73,12 +74,35 @@ cdef inline double eta(const Probes* p, Py_ssize_t column, Py_ssize_t i) noexcep
     return sign(2 * (i * MAX_PROBES + column - p.T) + 1) * (1 if p.d.width == 1 else sqrt(0.5))
 
 
+cdef inline double noise_at(const Probes* p, Py_ssize_t i) noexcept nogil:
+    return p.row_noise[i >> (p.d.width - 1)] if p.row_noise else p.noise
+
+
+cdef inline double preconditioner(const Probes* p, Py_ssize_t i) noexcept nogil:
+    return (p.noise + p.diagonal) / (noise_at(p, i) + p.diagonal) if p.row_noise else 1
+
+
+cdef double preconditioned_energy(const Probes* p, const double* residual) noexcept nogil:
+    cdef Py_ssize_t M = p.d.M * p.d.width, i
+    cdef double total = 0 if p.row_noise else energy(M, residual)
+    for i in range(M if p.row_noise else 0):
+        total += preconditioner(p, i) * residual[i] * residual[i]
+    return total
+
+
 cdef Status solve_probes(Probes* p, const Products* exact, const Products* fast, const double* y,
-                         const double* m, const double* v, double noise) noexcept nogil:
+                         const double* m, const double* v, double noise,
+                         const double* row_noise) noexcept nogil:
     """Update x and Q, with b = y - Phi m for the data. `fast` may round to single precision."""
     cdef Py_ssize_t M = p.d.M * p.d.width, N = p.d.N * p.d.width, shift = p.d.width - 1, c, j, k
-    cdef Status status = restart(p, exact, y, m, v, noise)
+    cdef Status status
     cdef int step = 0, n_open
+    p.noise, p.row_noise, p.diagonal = row_noise[0] if row_noise else noise, row_noise, 0
+    for j in range(p.d.M if row_noise else 0):
+        p.noise = min(p.noise, row_noise[j])
+    for j in range(p.d.N if row_noise else 0):
+        p.diagonal += v[j] / p.d.M
+    status = restart(p, exact, y, m, v)
     while status == OK:
         n_open = 0
         for c in range(p.n):
@@ -99,13 +123,13 @@ cdef Status solve_probes(Probes* p, const Products* exact, const Products* fast,
         k = 0
         for c in range(p.n if status == OK else 0):
             if p.progress[c].is_open:
-                advance(p, c, p.pulled + k * N, p.packed + k * M, noise)
+                advance(p, c, p.pulled + k * N, p.packed + k * M)
                 k += 1
     return status
 
 
 cdef Status restart(Probes* p, const Products* exact, const double* y, const double* m,
-                    const double* v, double noise) noexcept nogil:
+                    const double* v) noexcept nogil:
     """Rescale each old solution to suit the new b = offset + Phi source, and find its residual.
 
     Both x^H b and x^H C x follow from Q, so this takes one product with Phi.
@@ -115,20 +139,21 @@ cdef Status restart(Probes* p, const Products* exact, const double* y, const dou
     cdef double* Q
     cdef double* offset
     cdef double* source
-    cdef double size, scale, deviation = sqrt(noise)
+    cdef double size, scale
     cdef Status status
     for c in range(p.n):
         x, offset, Q, source = p.x + c * M, p.residual + c * M, p.Q + c * N, p.weighted + c * N
-        size = noise * energy(M, x)
+        size = 0
         for i in range(M):
-            offset[i] = y[i + c * M] if c < p.T else deviation * eta(p, c, i)
+            size += noise_at(p, i) * x[i] * x[i]
+            offset[i] = y[i + c * M] if c < p.T else sqrt(noise_at(p, i)) * eta(p, c, i)
         for j in range(N):
             source[j] = -m[j + c * N] if c < p.T else sqrt(v[j >> shift]) * xi(p, c, j)
             size += v[j >> shift] * Q[j] * Q[j]
         scale = clip((dot(M, x, offset) + dot(N, Q, source)) / size, 0, 10) if size > 0 else 0
         for i in range(M):
             x[i] *= scale
-            offset[i] -= noise * x[i]
+            offset[i] -= noise_at(p, i) * x[i]
         for j in range(N):
             Q[j] *= scale
             source[j] -= v[j >> shift] * Q[j]
@@ -136,16 +161,15 @@ cdef Status restart(Probes* p, const Products* exact, const double* y, const dou
     status = exact.apply(exact.context, False, p.n, p.weighted, p.packed)
     for i in range(M * p.n if status == OK else 0):
         p.residual[i] += p.packed[i]
-        p.direction[i] = p.residual[i]
+        p.direction[i] = preconditioner(p, i % M) * p.residual[i]
     for c in range(p.n):
-        p.progress[c].residual = energy(M, p.residual + c * M)
+        p.progress[c].residual = preconditioned_energy(p, p.residual + c * M)
         p.progress[c].is_open = p.progress[c].residual > 0
         p.progress[c].last_gain = 1e300
     return status
 
 
-cdef void advance(Probes* p, Py_ssize_t c, const double* pulled, double* product,
-                  double noise) noexcept nogil:
+cdef void advance(Probes* p, Py_ssize_t c, const double* pulled, double* product) noexcept nogil:
     """One conjugate-gradient step for column c, given Phi^H and Phi V Phi^H of its direction."""
     cdef Py_ssize_t M = p.d.M * p.d.width, N = p.d.N * p.d.width, i, j
     cdef Progress* progress = &p.progress[c]
@@ -158,7 +182,7 @@ cdef void advance(Probes* p, Py_ssize_t c, const double* pulled, double* product
     cdef double tol = p.tol * (1 if c < p.T else PROBE_SLACK) * min(<double> N / M, 1)
 
     for i in range(M):
-        product[i] += noise * direction[i]
+        product[i] += noise_at(p, i) * direction[i]
     curvature = dot(M, direction, product)
     length = progress.residual / curvature if curvature > 0 else 0
     for i in range(M):
@@ -166,15 +190,15 @@ cdef void advance(Probes* p, Py_ssize_t c, const double* pulled, double* product
         residual[i] -= length * product[i]
     for j in range(N):
         Q[j] += length * pulled[j]
-    left = energy(M, residual)
+    left = preconditioned_energy(p, residual)
     keep = left / progress.residual
     for i in range(M):
-        direction[i] = residual[i] + keep * direction[i]
+        direction[i] = preconditioner(p, i) * residual[i] + keep * direction[i]
 
     gain = length * progress.residual
     progress.energy += gain
     # left / noise bounds all the gain to come, and ends a well-conditioned solve at once.
-    progress.is_open = min(gain + progress.last_gain, left / noise) > tol * progress.energy
+    progress.is_open = min(gain + progress.last_gain, left / p.noise) > tol * progress.energy
     progress.residual, progress.last_gain = left, gain
 
 

@@ -23,13 +23,18 @@ cdef struct Linear:
     double* m           # (N, T) the stand-in prior is N(m, diag v)
     double* v           # (N,)
     double noise        # raised by the step if rounding would swamp it
+    double* row_noise   # (M,) each row's own variance, in place of `noise`; NULL for white noise
 
     double* mu          # (N, T) the posterior mean under the stand-in
     double* z           # (N, T) the other data and stand-ins see x_j as z_j,
     double* tau         # (N,) with an error of this variance
     double* gain        # (N,) v / (v + tau)
-    double misfit       # ||y - Phi mu||^2 / T
+    double* residual    # (M, T) y - Phi mu
+    double misfit       # ||residual||^2 / T
     double free         # M - sum(gain): the measurements that are left to judge the noise by
+    # With `row_noise`, those two weigh each row by noise / row_noise, and each row has a cavity:
+    double* row_z       # (M, T) the other rows and the stand-ins predict (Phi x)_i as this,
+    double* row_tau     # (M,) with an error of this variance
     # The two parts of -log N(y; Phi m, C), the second per signal. A route that does not factor C
     # estimates the first.
     double log_det      # log det(C / noise) + sum log(1 - gain)
@@ -37,6 +42,7 @@ cdef struct Linear:
     bint is_final       # the step was as accurate as this route allows
 
     double* target      # (M, T)
+    double* row_scale   # (M,) sqrt(noise / row_noise)
     float* narrow       # 2 single-precision vectors, of M and of N
     Posterior posterior
     Probes probes
@@ -44,6 +50,7 @@ cdef struct Linear:
 
 cdef void allocate_linear(Linear* step, const Dictionary* d, int T, Route route,
                           const Products* Phi, Arena* arena) noexcept nogil
+cdef void allocate_row_cavities(Linear* step, Arena* arena) noexcept nogil
 cdef void start_linear(Linear* step, bint single) noexcept nogil
 cdef void stop_probing(Linear* step) noexcept nogil
 cdef void resolve_finely(Linear* step) noexcept nogil

@@ -5,9 +5,13 @@ With C = noise I + Phi diag(v) Phi^H, s = diag(Phi^H C^-1 Phi) and q = Phi^H C^-
     mu = m + v q,    z = m + q / s,    tau = 1 / s - v.
 
 The exact route factors C. The probed route only multiplies by Phi, and estimates tau.
+
+Rows may differ in noise. With h_i the leverage of row i, its leave-one-out prediction is then
+
+    row_z = y - residual / (1 - h),    row_tau = row_noise h / (1 - h).
 """
 
-from libc.math cimport log, sqrt
+from libc.math cimport fabs, log, sqrt
 
 from divsbl._default.linear.probed cimport (
     allocate_probes, estimate_tau, solve_probes, start_probes, use_all_probes
@@ -15,8 +19,8 @@ from divsbl._default.linear.probed cimport (
 from divsbl._kernels.arena cimport take, take_doubles
 from divsbl._kernels.blas cimport dot, energy, gemm
 from divsbl._kernels.blocks cimport DIAGONAL
-from divsbl._kernels.posterior cimport allocate_posterior, forget_gram, infer
-from divsbl._kernels.scalars cimport clip, zdouble, zfloat
+from divsbl._kernels.posterior cimport allocate_leverage, allocate_posterior, forget_gram, infer
+from divsbl._kernels.scalars cimport clip, power, zdouble, zfloat
 from divsbl._kernels.status cimport OK
 
 
@@ -48,6 +52,16 @@ cdef void allocate_linear(Linear* step, const Dictionary* d, int T, Route route,
         step.narrow = <float*> take(arena, (<double> d.M + d.N) * d.width, sizeof(float))
 
 
+cdef void allocate_row_cavities(Linear* step, Arena* arena) noexcept nogil:
+    """After `allocate_linear`: make room for a `row_noise`, unless there is some already."""
+    if step.row_z:
+        return
+    step.row_z = take_doubles(arena, <double> step.d.M * step.T * step.d.width)
+    step.row_tau, step.row_scale = take_doubles(arena, step.d.M), take_doubles(arena, step.d.M)
+    if step.route != PROBED:
+        allocate_leverage(&step.posterior, arena)
+
+
 cdef int steps_per_factoring(const Dictionary* d, int T) noexcept nogil:
     """How many steps of conjugate gradients take the time of one exact step.
 
@@ -61,7 +75,7 @@ cdef void start_linear(Linear* step, bint single) noexcept nogil:
     """Begin a solve; `single` allows the exact route to work in single precision."""
     cdef const Dictionary* d = step.d
     cdef Py_ssize_t i
-    step.probing = step.route != EXACT
+    step.probing, step.row_noise = step.route != EXACT, NULL
     if step.route != PROBED:
         step.posterior.single = single
         forget_gram(&step.posterior)
@@ -95,6 +109,8 @@ cdef Status linear_step(Linear* step) noexcept nogil:
             stop_probing(step)
     if not step.probing and status == OK:
         status = exact_step(step)
+    if step.row_noise and status == OK:
+        leave_rows_out(step)
     step.is_final = not step.probing or (step.route == PROBED and step.probes.solved)
     for t in range(step.T if status == OK else 0):  # either route leaves v q in mu
         for j in range(N):
@@ -112,6 +128,9 @@ cdef Status exact_step(Linear* step) noexcept nogil:
     mean_square(step, step.y, step.m, &unused)
     for j in range(N):
         p.Sigma0.deviation[j] = sqrt(step.v[j])
+    p.row_scale = step.row_scale if step.row_noise else NULL
+    for j in range(step.d.M if step.row_noise else 0):
+        step.row_scale[j] = sqrt(step.noise / step.row_noise[j])
     if step.d.width == 1:
         status = infer(p, step.target, step.noise)
     else:
@@ -127,6 +146,10 @@ cdef Status exact_step(Linear* step) noexcept nogil:
                       + energy(N * step.d.width * step.T, <double*> p.white) / step.T)
     for j in range(N * step.d.width * step.T):
         step.mu[j] = (<double*> p.mean)[j]
+    for j in range(step.d.M if step.row_noise else 0):
+        step.row_noise[j] *= p.noise / step.noise
+        step.row_tau[j] = p.leverage[j] * step.row_noise[j]
+    step.residual = <double*> p.residual
     step.misfit, step.free, step.noise = p.misfit, step.d.M - p.dof, p.noise
     return status
 
@@ -135,7 +158,9 @@ cdef Status probed_step(Linear* step) noexcept nogil:
     cdef Probes* p = &step.probes
     cdef Py_ssize_t M = step.d.M * step.d.width, N = step.d.N * step.d.width, T = step.T, j, t
     cdef Products fast = Products(apply_narrow, step) if step.route == AUTOMATIC else step.Phi
-    cdef Status status = solve_probes(p, &step.Phi, &fast, step.y, step.m, step.v, step.noise)
+    cdef Status status = solve_probes(p, &step.Phi, &fast, step.y, step.m, step.v, step.noise,
+                                      step.row_noise)
+    cdef double noise
     if status:
         return status
     estimate_tau(p, step.v, step.tau)
@@ -144,13 +169,61 @@ cdef Status probed_step(Linear* step) noexcept nogil:
     for t in range(T):
         for j in range(N):
             step.mu[j + t * N] = step.v[j >> (step.d.width - 1)] * p.Q[j + t * N]
-    # The residual is noise x, and a probe's ||x||^2 has mean tr C^-1 = free / noise.
-    step.misfit = step.noise * step.noise * energy(M * T, p.x) / T
-    step.free = step.noise * energy(M * (p.n - T), p.x + M * T) / (p.n - T)
+    # The residual is noise x, and a probe's noise |x_i|^2 has mean 1 - h_i.
+    step.residual, step.quadratic, step.free = step.target, dot(N * T, step.mu, p.Q) / T, 0
+    for j in range(M):
+        noise = step.row_noise[j >> (step.d.width - 1)] if step.row_noise else step.noise
+        for t in range(T):
+            step.residual[j + t * M] = noise * p.x[j + t * M]
+            step.quadratic += noise * power(p.x[j + t * M]) / T
+        for t in range(T, p.n):
+            step.free += noise * power(p.x[j + t * M]) / (p.n - T)
+    step.misfit = energy(M * T, step.residual) / T
     # log_det is what these would give for a large Phi of independent entries.
-    step.log_det = step.d.M * log(step.d.M / max(step.free, 1e-100)) - (step.d.M - step.free)
-    step.quadratic = step.misfit / step.noise + dot(N * T, step.mu, p.Q) / T
+    if step.row_noise:
+        share_row_tau(step)
+    else:
+        step.log_det = step.d.M * log(step.d.M / max(step.free, 1e-100)) - (step.d.M - step.free)
     return OK
+
+
+cdef void share_row_tau(Linear* step) noexcept nogil:
+    """Fill `row_tau` with the one value whose leverages add up as the probes found, and `log_det`.
+
+    The gains measure sum(h) well where it is small, and `free` measures sum(1 - h) where that is.
+    """
+    cdef Py_ssize_t M = step.d.M, i
+    cdef double dof = 0, row_tau = step.probes.diagonal, used, left, factor
+    for i in range(step.d.N):
+        dof += step.gain[i]
+    for _ in range(50):
+        used = left = 0
+        for i in range(M):
+            used += row_tau / (row_tau + step.row_noise[i])
+            left += step.row_noise[i] / (row_tau + step.row_noise[i])
+        factor = dof / used * left / max(step.free, 1e-100)
+        row_tau *= factor
+        if fabs(factor - 1) < 1e-3:
+            break
+    step.log_det = -used
+    for i in range(M):
+        step.row_tau[i] = row_tau
+        step.log_det += log(1 + row_tau / step.row_noise[i])
+
+
+cdef void leave_rows_out(Linear* step) noexcept nogil:
+    """Fill `row_z` from `row_tau`, and put `misfit`, `free` and `log_det` in terms of `noise`."""
+    cdef Py_ssize_t M = step.d.M, width = step.d.width, i, t, at
+    cdef double weight, stretch
+    step.misfit = step.free = 0
+    for i in range(M):
+        weight, stretch = step.noise / step.row_noise[i], 1 + step.row_tau[i] / step.row_noise[i]
+        step.free += weight / stretch
+        step.log_det -= log(weight)
+        for t in range(step.T):
+            for at in range((i + t * M) * width, (i + t * M + 1) * width):
+                step.row_z[at] = step.y[at] - stretch * step.residual[at]
+                step.misfit += power(weight * step.residual[at]) / step.T
 
 
 cdef Status mean_square(Linear* step, const double* y, const double* x,

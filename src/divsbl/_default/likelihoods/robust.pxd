@@ -1,0 +1,24 @@
+from divsbl._default.inference cimport Problem
+from divsbl._default.likelihoods.likelihood cimport Likelihood
+from divsbl._default.likelihoods.rows cimport Rows
+from divsbl._default.likelihoods.white cimport White
+from divsbl._default.linear.step cimport Linear
+
+
+cdef enum:
+    SCALES = 8
+
+cdef struct Robust:
+    const Problem* problem
+    Rows rows
+    White white
+    Likelihood inliers         # learns the first scale, which is `Linear.noise`
+    double[SCALES] variance    # of the noise at each scale
+    double[SCALES] share       # the prior probability of each,
+    double[SCALES] count       # and the expected number of measurements there
+    double* p_outlier          # (M, T) the probability of any scale but the first
+
+
+cdef Likelihood robust_likelihood(Robust* state) noexcept nogil
+cdef bint has_outliers(const Linear* linear) noexcept nogil
+cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil

@@ -1,0 +1,166 @@
+"""Noise with heavy tails or gross errors: a mixture of Gaussians, whose shares are learned.
+
+The first scale is the noise of the good measurements. The others rise geometrically from three
+times its deviation to the largest error in sight. Each measurement of each signal has its own.
+"""
+
+from libc.math cimport M_LN2, exp, log, pow, sqrt
+
+from divsbl._default.inference cimport Estimate
+from divsbl._default.likelihoods.likelihood cimport Pace
+from divsbl._default.likelihoods.rows cimport (
+    allocate_rows, move_sites, propose_site, site_log_z, start_rows
+)
+from divsbl._default.likelihoods.white cimport white_likelihood
+from divsbl._kernels.arena cimport Arena, take_doubles
+from divsbl._kernels.scalars cimport median, power
+
+cdef double NEAREST = 9        # the second scale's variance over the first's
+cdef double FIRST_SHARE = 0.1  # of outliers, before any are seen,
+cdef double STRENGTH = 5       # which counts as this many measurements
+cdef double MOST_SHARE = 0.5   # past this, the outliers would be the noise
+# Between two scales log Z curves upward, which no site can. It keeps this much of EM's curvature.
+cdef double LEAST_CURVATURE = 0.3
+
+
+cdef Likelihood robust_likelihood(Robust* state) noexcept nogil:
+    state.inliers = white_likelihood(&state.white)
+    return Likelihood(state, allocate, start, observe, next_noise, update, report)
+
+
+cdef bint has_outliers(const Linear* linear) noexcept nogil:
+    """Whether the residual of a fit with white noise has heavier tails than chance gives.
+
+    The test is of its fourth moment, and Gaussian noise passes it 99 times in 100. Cost: O(MT).
+    """
+    cdef Py_ssize_t width = linear.d.width, n = linear.d.M * linear.T, i
+    cdef double second = 0, fourth = 0, error, excess
+    for i in range(n):
+        error = power(linear.residual[i * width]) + (
+            power(linear.residual[2 * i + 1]) if width == 2 else 0)
+        second, fourth = second + error / n, fourth + error * error / n
+    if second < 1e-20:  # an exact fit leaves only rounding
+        return False
+    excess = fourth / (second * second) - (3 if width == 1 else 2)
+    return excess > 3.1 * sqrt((24.0 if width == 1 else 4.0) / (n + 15))
+
+
+cdef void allocate(void* state, const Problem* problem, Linear* linear,
+                   Arena* arena) noexcept nogil:
+    cdef Robust* self = <Robust*> state
+    if self.p_outlier == NULL:
+        allocate_rows(&self.rows, linear, arena)
+        self.p_outlier = take_doubles(arena, <double> problem.d.M * problem.T)
+
+
+cdef void start(void* state, const Problem* problem, Linear* linear, double noise) noexcept nogil:
+    """Shrink the first variances to the size of the median error, which outliers cannot inflate."""
+    cdef Robust* self = <Robust*> state
+    cdef Py_ssize_t M = problem.d.M, i
+    cdef double shrink
+    self.problem = problem
+    self.inliers.start(&self.white, problem, linear, noise)
+    start_rows(&self.rows, linear)
+    for i in range(M * problem.T):
+        self.p_outlier[i] = error_at(self, linear, i)
+    # The median of |e|^2 is 0.455 of its mean for a real Gaussian e, and log 2 for a complex one.
+    shrink = median(M * problem.T, self.p_outlier) / (0.455 if problem.d.width == 1 else M_LN2)
+    shrink = min(shrink / linear.row_tau[0], 1) if shrink > 1e-20 else 1
+    for i in range(problem.d.N):
+        linear.v[i] *= shrink
+    for i in range(M):
+        linear.row_tau[i] *= shrink
+    linear.noise = max(shrink * noise, problem.noise)
+    for i in range(SCALES):
+        self.count[i] = 0
+    learn_and_move(self, linear, 1)
+
+
+cdef double observe(void* state, Linear* linear) noexcept nogil:
+    cdef double log_z = match_mixture(<Robust*> state, linear)
+    cdef Py_ssize_t i
+    for i in range(linear.d.M):
+        log_z -= site_log_z(linear, i, linear.row_noise[i])
+    return log_z
+
+
+cdef double next_noise(const void* state, const Linear* linear, const Pace* pace) noexcept nogil:
+    cdef const Robust* self = <const Robust*> state
+    return self.inliers.next_noise(&self.white, linear, pace)
+
+
+cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:
+    linear.noise = next_noise(state, linear, pace)
+    learn_and_move(<Robust*> state, linear, pace.step)
+
+
+cdef void report(const void* state, const Linear* linear, Estimate* out) noexcept nogil:
+    cdef const Robust* self = <const Robust*> state
+    self.inliers.report(&self.white, linear, out)
+
+
+cdef inline double error_at(const Robust* self, const Linear* linear, Py_ssize_t k) noexcept nogil:
+    """|y - row_z|^2, at place k of (M, T)."""
+    cdef const double* y = self.problem.y
+    if linear.d.width == 1:
+        return power(y[k] - linear.row_z[k])
+    return power(y[2 * k] - linear.row_z[2 * k]) + power(y[2 * k + 1] - linear.row_z[2 * k + 1])
+
+
+cdef void learn_and_move(Robust* self, Linear* linear, double step) noexcept nogil:
+    """Place the scales, take their shares from the last counts, and move the sites to suit."""
+    cdef double low = NEAREST * linear.noise, high = NEAREST * low, outliers = 0, share
+    cdef Py_ssize_t k
+    for k in range(linear.d.M * linear.T):
+        high = max(high, error_at(self, linear, k))
+    for k in range(1, SCALES):
+        self.variance[k] = low * pow(high / low, (k - 1.0) / (SCALES - 2))
+        self.share[k] = self.count[k] + STRENGTH * FIRST_SHARE / (SCALES - 1)
+        outliers += self.share[k]
+    share = min(outliers / (outliers + self.count[0] + STRENGTH * (1 - FIRST_SHARE)), MOST_SHARE)
+    for k in range(1, SCALES):
+        self.share[k] *= share / outliers
+    self.variance[0], self.share[0] = linear.noise, 1 - share
+    match_mixture(self, linear)
+    move_sites(&self.rows, linear, step)
+
+
+cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil:
+    """Propose each row's site, fill `count` and `p_outlier`, and return the sum of log Z.
+
+    `Linear.misfit` and `free` become those of the good measurements, whose noise they then give.
+    """
+    cdef Py_ssize_t M = linear.d.M, T = linear.T, width = linear.d.width, i, t, k, at
+    cdef double[SCALES] precision, height, chance
+    cdef double log_z = 0, tau, error, total, mean, scatter, bend, curvature, kept, widest
+    linear.misfit = linear.free = 0
+    for k in range(SCALES):
+        self.count[k] = 0
+    for i in range(M):
+        tau, curvature, kept = linear.row_tau[i], 0, 0
+        for k in range(SCALES):
+            precision[k] = 1 / (tau + self.variance[k])
+            height[k] = self.share[k] * (sqrt(precision[k]) if width == 1 else precision[k])
+        widest = precision[SCALES - 1]
+        for t in range(T):
+            error, total, mean, scatter = error_at(self, linear, i + t * M), 0, 0, 0
+            for k in range(SCALES):  # relative to the widest scale's, which then cannot underflow
+                chance[k] = height[k] * exp(-0.5 * width * error * (precision[k] - widest))
+                total += chance[k]
+            log_z += log(total) - 0.5 * width * error * widest
+            for k in range(SCALES):
+                chance[k] /= total
+                self.count[k] += chance[k]
+                mean += chance[k] * precision[k]
+                kept += chance[k] * precision[k] * self.variance[k] / T
+            for k in range(SCALES):
+                scatter += chance[k] * power(precision[k] - mean)
+            bend = min(scatter * error, (1 - LEAST_CURVATURE) * mean)
+            curvature, kept = curvature + (mean - bend) / T, kept + bend * tau / T
+            for at in range((i + t * M) * width, (i + t * M + 1) * width):
+                self.rows.next_y[at] = mean * (self.problem.y[at] - linear.row_z[at])
+            self.p_outlier[i + t * M] = 1 - chance[0]
+            linear.free += chance[0] * self.variance[0] * precision[0] / T
+            linear.misfit += chance[0] * power(self.variance[0] * precision[0]) * error / T
+        propose_site(&self.rows, linear, i, curvature, kept, tau)
+    return log_z

@@ -5,7 +5,23 @@ from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from divsbl._kernels.status cimport OUT_OF_MEMORY, TOO_LARGE, Status
 
 
+cdef extern from *:
+    """
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #endif
+    static inline void divsbl_use_huge_pages(void *start, size_t bytes) {
+    #ifdef MADV_HUGEPAGE
+        size_t skipped = -(size_t) start % 4096;
+        madvise((char *) start + skipped, bytes - skipped, MADV_HUGEPAGE);
+    #endif
+    }
+    """
+    void use_huge_pages "divsbl_use_huge_pages"(void* start, size_t size) noexcept nogil
+
+
 cdef enum:
+    HUGE_PIECE = 1 << 22  # as NumPy: from here up, faults on small pages cost more than a copy
     LIMIT_GIB = 8
     CACHE_LINE = 64
 
@@ -27,6 +43,8 @@ cdef inline void* take(Arena* arena, double count, size_t itemsize) noexcept nog
     if piece == NULL:
         arena.status = OUT_OF_MEMORY
         return NULL
+    if count * itemsize >= HUGE_PIECE:
+        use_huge_pages(piece, <size_t> count * itemsize)
     piece[0] = arena.newest
     arena.newest = piece
     return <char*> piece + CACHE_LINE - <size_t> piece % CACHE_LINE

@@ -114,6 +114,22 @@ cdef Status add_gram(Dictionary* d) noexcept nogil:
     return OK
 
 
+cdef Status add_narrow(Dictionary* d) noexcept nogil:
+    """Store Phi in single precision, once: its products are bound by memory. Cost: O(MN)."""
+    cdef Py_ssize_t size = <Py_ssize_t> d.M * d.N * d.width, i
+    cdef const double* Phi = <const double*> d.Phi
+    cdef float* narrow
+    if d.narrow:
+        return OK
+    narrow = <float*> take(&d.arena, size, sizeof(float))
+    if narrow == NULL:
+        return d.arena.status
+    for i in range(size):
+        narrow[i] = <float> Phi[i]
+    d.narrow = narrow
+    return OK
+
+
 cdef Status normalise_signal(const Dictionary* d, int T, double* y, double* scale) noexcept nogil:
     """Divide y (M, T) by its RMS, `scale`. A zero y is left alone: its answer is x = 0."""
     cdef int length = d.M * T * d.width

@@ -4,7 +4,7 @@ The first scale is the noise of the good measurements. The others rise geometric
 times its deviation to the largest error in sight. Each measurement of each signal has its own.
 """
 
-from libc.math cimport M_LN2, exp, log, pow, sqrt
+from libc.math cimport M_LN2, M_PI, exp, log, pow, sqrt
 
 from divsbl._default.inference cimport Estimate
 from divsbl._default.likelihoods.likelihood cimport Pace
@@ -31,18 +31,19 @@ cdef Likelihood robust_likelihood(Robust* state) noexcept nogil:
 cdef bint has_outliers(const Linear* linear) noexcept nogil:
     """Whether the residual of a fit with white noise has heavier tails than chance gives.
 
-    The test is of its fourth moment, and Gaussian noise passes it 99 times in 100. Cost: O(MT).
+    Geary's ratio, mean |r| over RMS r, falls for one gross error or for many, where the kurtosis
+    misses the many. Gaussian noise fails the test in under 1% of problems. Cost: O(MT).
     """
     cdef Py_ssize_t width = linear.d.width, n = linear.d.M * linear.T, i
-    cdef double second = 0, fourth = 0, error, excess
+    cdef double first = 0, second = 0, error, expected, variance
     for i in range(n):
         error = power(linear.residual[i * width]) + (
             power(linear.residual[2 * i + 1]) if width == 2 else 0)
-        second, fourth = second + error / n, fourth + error * error / n
-    if second < 1e-20:  # an exact fit leaves only rounding
-        return False
-    excess = fourth / (second * second) - (3 if width == 1 else 2)
-    return excess > 3.1 * sqrt((24.0 if width == 1 else 4.0) / (n + 15))
+        first, second = first + sqrt(error), second + error
+    expected = sqrt(2 / M_PI if width == 1 else M_PI / 4)
+    variance = (1 - (1 + 0.5 / width) * expected * expected) / n
+    # An exact fit leaves only rounding.
+    return second > 1e-20 * n and first / sqrt(n * second) < expected - 2.6 * sqrt(variance)
 
 
 cdef void allocate(void* state, const Problem* problem, Linear* linear,

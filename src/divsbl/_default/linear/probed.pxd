@@ -1,3 +1,5 @@
+from libc.stdint cimport uint64_t
+
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.products cimport Products
@@ -30,6 +32,14 @@ cdef struct Probes:
     double* weighted    # (N, n) V Phi^H of them
     Progress* progress  # (n,)
     double* log_tau     # one per run of columns of Phi
+
+
+cdef inline double sign(uint64_t index) noexcept nogil:
+    """A fixed random sign for each index, by the SplitMix64 hash, so that none is stored."""
+    index = (index + 1) * 0x9E3779B97F4A7C15ULL
+    index = (index ^ (index >> 30)) * 0xBF58476D1CE4E5B9ULL
+    index = (index ^ (index >> 27)) * 0x94D049BB133111EBULL
+    return 1 - 2 * <int> (index >> 63)
 
 
 cdef void allocate_probes(Probes* p, const Dictionary* d, int T, bint alone,

@@ -7,7 +7,6 @@ Where the rows differ in noise, an estimate of C's diagonal is the preconditione
 """
 
 from libc.math cimport exp, fabs, log, sqrt
-from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from divsbl._kernels.arena cimport take, take_doubles
@@ -54,14 +53,6 @@ cdef void add_columns(Probes* p, int n) noexcept nogil:
     memset(p.x + p.n * M, 0, sizeof(double) * M * (n - p.n))
     memset(p.Q + p.n * N, 0, sizeof(double) * N * (n - p.n))
     p.n = n
-
-
-cdef inline double sign(uint64_t index) noexcept nogil:
-    """A fixed random sign for each index, by the SplitMix64 hash, so that none is stored."""
-    index = (index + 1) * 0x9E3779B97F4A7C15ULL
-    index = (index ^ (index >> 30)) * 0xBF58476D1CE4E5B9ULL
-    index = (index ^ (index >> 27)) * 0x94D049BB133111EBULL
-    return 1 - 2 * <int> (index >> 63)
 
 
 cdef inline double xi(const Probes* p, Py_ssize_t column, Py_ssize_t j) noexcept nogil:

@@ -1,4 +1,6 @@
+from divsbl._default.linear.matrix cimport Matrix
 from divsbl._default.linear.probed cimport Probes
+from divsbl._default.linear.shared cimport Shared
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.posterior cimport Posterior
@@ -7,7 +9,7 @@ from divsbl._kernels.status cimport Status
 
 
 cdef enum Route:
-    AUTOMATIC  # probed for an operator; for a matrix, probed first wherever that is cheaper
+    AUTOMATIC  # the cheapest step that serves: shared, then probed, then exact if Phi is a matrix
     EXACT
     PROBED
 
@@ -16,8 +18,12 @@ cdef struct Linear:
     const Dictionary* d
     int T
     Products Phi
-    Route route
-    bint probing        # the next step is probed
+    Products fast       # the same, but it may round to single precision
+    Route route         # of the steps that are not shared; PROBED for an operator
+    bint may_share
+    bint sharing        # the next step is shared, so its sites must all have one variance
+    bint ran_away       # sharing failed midway, and the step did nothing: start the solve again
+    bint probing        # the next step is probed, unless it is shared
 
     const double* y     # (M, T)
     double* m           # (N, T) the stand-in prior is N(m, diag v)
@@ -43,15 +49,23 @@ cdef struct Linear:
 
     double* target      # (M, T)
     double* row_scale   # (M,) sqrt(noise / row_noise)
-    float* narrow       # 2 single-precision vectors, of M and of N
+    Arena* arena        # the probed and exact steps take their memory when they are first needed
+    bint has_room       # they have taken it,
+    bint has_begun      # and have been started on this solve
+    bint is_fine        # the probed step uses every probe
+    Matrix matrix
+    Shared shared
     Posterior posterior
     Probes probes
 
 
+cdef Status prepare_dictionary(Dictionary* d) noexcept nogil
 cdef void allocate_linear(Linear* step, const Dictionary* d, int T, Route route,
                           const Products* Phi, Arena* arena) noexcept nogil
+cdef Status allocate_every_step(Linear* step) noexcept nogil
 cdef void allocate_row_cavities(Linear* step, Arena* arena) noexcept nogil
 cdef void start_linear(Linear* step, bint single) noexcept nogil
+cdef void try_sharing(Linear* step) noexcept nogil
 cdef void stop_probing(Linear* step) noexcept nogil
 cdef void resolve_finely(Linear* step) noexcept nogil
 cdef Status linear_step(Linear* step) noexcept nogil

@@ -4,7 +4,9 @@ With C = noise I + Phi diag(v) Phi^H, s = diag(Phi^H C^-1 Phi) and q = Phi^H C^-
 
     mu = m + v q,    z = m + q / s,    tau = 1 / s - v.
 
-The exact route factors C. The probed route only multiplies by Phi, and estimates tau.
+The exact step factors C. The probed step only multiplies by Phi, and estimates tau. The shared step
+needs one product each way, but holds only for a large Phi that mixes well; it hands over to the
+other two where it does not.
 
 Rows may differ in noise. With h_i the leverage of row i, its leave-one-out prediction is then
 
@@ -13,14 +15,19 @@ Rows may differ in noise. With h_i the leverage of row i, its leave-one-out pred
 
 from libc.math cimport fabs, log, sqrt
 
+from divsbl._default.linear.matrix cimport allocate_matrix, double_products, single_products
 from divsbl._default.linear.probed cimport (
     allocate_probes, estimate_tau, solve_probes, start_probes, use_all_probes
 )
-from divsbl._kernels.arena cimport take, take_doubles
-from divsbl._kernels.blas cimport dot, energy, gemm
+from divsbl._default.linear.shared cimport (
+    allocate_shared, can_share, is_enough, shared_log_det, solve_shared, start_shared
+)
+from divsbl._kernels.arena cimport take_doubles
+from divsbl._kernels.blas cimport dot, energy
 from divsbl._kernels.blocks cimport DIAGONAL
+from divsbl._kernels.design cimport add_gram, add_narrow
 from divsbl._kernels.posterior cimport allocate_leverage, allocate_posterior, forget_gram, infer
-from divsbl._kernels.scalars cimport clip, power, zdouble, zfloat
+from divsbl._kernels.scalars cimport clip, power, zdouble
 from divsbl._kernels.status cimport OK
 
 
@@ -29,27 +36,47 @@ cdef enum:
     USUAL_STEPS = 25  # a matrix is probed only if an exact step costs more than this many
 
 
+cdef Status prepare_dictionary(Dictionary* d) noexcept nogil:
+    """Add to a matrix's `d` what every solve on it would otherwise repeat, or go without."""
+    if d.N <= d.M:
+        return add_gram(d)
+    return add_narrow(d) if can_share(d) or steps_per_factoring(d, 1) >= USUAL_STEPS else OK
+
+
 cdef void allocate_linear(Linear* step, const Dictionary* d, int T, Route route,
                           const Products* Phi, Arena* arena) noexcept nogil:
     """Set up a zeroed `step`. `Phi` is NULL unless `d` holds no matrix."""
     cdef double size = <double> d.N * T * d.width
-    step.d, step.T = d, T
-    step.Phi = Phi[0] if Phi else Products(apply_matrix, step)
+    step.d, step.T, step.arena = d, T, arena
+    step.may_share = route == AUTOMATIC and can_share(d)
     if Phi:
+        step.Phi = step.fast = Phi[0]
         route = PROBED
-    elif route == AUTOMATIC and steps_per_factoring(d, T) < USUAL_STEPS:
+    else:
+        allocate_matrix(&step.matrix, d, T + 1, arena)
+        step.Phi = double_products(&step.matrix)
+        step.fast = single_products(&step.matrix) if route == AUTOMATIC else step.Phi
+    if route == AUTOMATIC and steps_per_factoring(d, T) < USUAL_STEPS:
         route = EXACT
     step.route = route
     step.m, step.mu = take_doubles(arena, size), take_doubles(arena, size)
     step.z, step.v = take_doubles(arena, size), take_doubles(arena, d.N)
     step.tau, step.gain = take_doubles(arena, d.N), take_doubles(arena, d.N)
     step.target = take_doubles(arena, <double> d.M * T * d.width)
-    if route != PROBED:
-        allocate_posterior(&step.posterior, d, T, DIAGONAL, arena)
-    if route != EXACT:
-        allocate_probes(&step.probes, d, T, route == PROBED, arena)
-    if route == AUTOMATIC:
-        step.narrow = <float*> take(arena, (<double> d.M + d.N) * d.width, sizeof(float))
+    if step.may_share:
+        allocate_shared(&step.shared, d, T, arena)
+    else:
+        allocate_every_step(step)
+
+
+cdef Status allocate_every_step(Linear* step) noexcept nogil:
+    """Take now the memory that a hand-over from the shared step would."""
+    if not step.has_room and step.route != PROBED:
+        allocate_posterior(&step.posterior, step.d, step.T, DIAGONAL, step.arena)
+    if not step.has_room and step.route != EXACT:
+        allocate_probes(&step.probes, step.d, step.T, step.route == PROBED, step.arena)
+    step.has_room = step.has_room or step.arena.status == OK
+    return OK if step.has_room else step.arena.status
 
 
 cdef void allocate_row_cavities(Linear* step, Arena* arena) noexcept nogil:
@@ -58,7 +85,7 @@ cdef void allocate_row_cavities(Linear* step, Arena* arena) noexcept nogil:
         return
     step.row_z = take_doubles(arena, <double> step.d.M * step.T * step.d.width)
     step.row_tau, step.row_scale = take_doubles(arena, step.d.M), take_doubles(arena, step.d.M)
-    if step.route != PROBED:
+    if allocate_every_step(step) == OK and step.route != PROBED:
         allocate_leverage(&step.posterior, arena)
 
 
@@ -73,37 +100,55 @@ cdef int steps_per_factoring(const Dictionary* d, int T) noexcept nogil:
 
 cdef void start_linear(Linear* step, bint single) noexcept nogil:
     """Begin a solve; `single` allows the exact route to work in single precision."""
-    cdef const Dictionary* d = step.d
-    cdef Py_ssize_t i
-    step.probing, step.row_noise = step.route != EXACT, NULL
+    step.sharing = step.has_begun = step.is_fine = False
+    step.probing, step.row_noise, step.posterior.single = step.route != EXACT, NULL, single
+
+
+cdef Status begin_general_steps(Linear* step) noexcept nogil:
+    cdef Status status = allocate_every_step(step)
+    if status:
+        return status
+    step.has_begun = True
     if step.route != PROBED:
-        step.posterior.single = single
         forget_gram(&step.posterior)
     if step.route == PROBED:
         start_probes(&step.probes, MAX_STEPS)
     elif step.route == AUTOMATIC:
-        start_probes(&step.probes, min(steps_per_factoring(d, step.T), MAX_STEPS))
-        for i in range(<Py_ssize_t> d.M * d.N * d.width):  # the panel is free until it factors
-            (<float*> step.posterior.panel)[i] = <float> (<double*> d.Phi)[i]
+        start_probes(&step.probes, min(steps_per_factoring(step.d, step.T), MAX_STEPS))
+    return OK
+
+
+cdef void try_sharing(Linear* step) noexcept nogil:
+    """After `start_linear`: begin with shared steps, unless they have just run away."""
+    step.sharing, step.ran_away = step.may_share and not (step.ran_away or step.row_noise), False
+    start_shared(&step.shared)
 
 
 cdef void stop_probing(Linear* step) noexcept nogil:
-    """Take exact steps from now on, if the route allows them."""
-    step.probing = step.route == PROBED
+    """The end is near: from now on take steps that are accurate enough to stop at."""
+    if not (step.sharing and step.is_final):
+        step.sharing, step.probing = False, step.route == PROBED
 
 
 cdef void resolve_finely(Linear* step) noexcept nogil:
     """From now on tell each column's tau from its neighbours', as well as the route allows."""
+    step.sharing, step.is_fine = False, True
     stop_probing(step)
-    if step.probing:
-        use_all_probes(&step.probes)
 
 
 cdef Status linear_step(Linear* step) noexcept nogil:
     """Fill the results of `step` from its m, v and noise."""
     cdef Py_ssize_t N = step.d.N * step.d.width, shift = step.d.width - 1, j, t, at
     cdef Status status = OK
-    if step.probing:
+    if step.sharing:
+        status = shared_step(step)
+        if step.sharing or step.ran_away or status:
+            return status
+    if not step.has_begun:
+        status = begin_general_steps(step)
+    if step.probing and status == OK:
+        if step.is_fine:
+            use_all_probes(&step.probes)
         status = probed_step(step)
         if not step.probes.solved:
             stop_probing(step)
@@ -118,6 +163,35 @@ cdef Status linear_step(Linear* step) noexcept nogil:
             step.z[at] = step.m[at] + step.mu[at] / step.gain[j >> shift]
             step.mu[at] += step.m[at]
     return status
+
+
+cdef Status shared_step(Linear* step) noexcept nogil:
+    """Fill the results, or clear `sharing` and leave the sites to another kind of step."""
+    cdef Shared* s = &step.shared
+    cdef Py_ssize_t M = step.d.M, N = step.d.N, size = step.d.width * step.T, j
+    cdef double v = 0, gain, kept, moved
+    cdef Status status
+    for j in range(N):
+        v += step.v[j] / N
+    status = solve_shared(s, &step.Phi, &step.fast, step.y, step.m, v, step.z, step.mu, step.target)
+    step.sharing, step.ran_away = s.holds, not s.holds and s.n_steps > 1
+    if status or not s.holds:
+        return status
+    gain, kept = s.v / (s.v + s.tau), s.noise / s.power
+    for j in range(N):
+        step.v[j], step.tau[j], step.gain[j] = s.v, s.tau, gain
+    for j in range(N * size):
+        step.mu[j] = gain * (step.z[j] - step.m[j])
+    moved = energy(N * size, step.mu) / step.T
+    for j in range(N * size):
+        step.mu[j] += step.m[j]
+    for j in range(M * size):
+        s.residual[j] = kept * s.r[j]
+    step.residual, step.free, step.misfit = s.residual, M * kept, M * kept * s.noise
+    step.log_det = shared_log_det(s) - M * log(step.noise)
+    step.quadratic = step.free + moved / s.v
+    step.is_final = is_enough(s, step.noise)
+    return OK
 
 
 cdef Status exact_step(Linear* step) noexcept nogil:
@@ -157,9 +231,8 @@ cdef Status exact_step(Linear* step) noexcept nogil:
 cdef Status probed_step(Linear* step) noexcept nogil:
     cdef Probes* p = &step.probes
     cdef Py_ssize_t M = step.d.M * step.d.width, N = step.d.N * step.d.width, T = step.T, j, t
-    cdef Products fast = Products(apply_narrow, step) if step.route == AUTOMATIC else step.Phi
-    cdef Status status = solve_probes(p, &step.Phi, &fast, step.y, step.m, step.v, step.noise,
-                                      step.row_noise)
+    cdef Status status = solve_probes(p, &step.Phi, &step.fast, step.y, step.m, step.v,
+                                      step.noise, step.row_noise)
     cdef double noise
     if status:
         return status
@@ -170,7 +243,7 @@ cdef Status probed_step(Linear* step) noexcept nogil:
         for j in range(N):
             step.mu[j + t * N] = step.v[j >> (step.d.width - 1)] * p.Q[j + t * N]
     # The residual is noise x, and a probe's noise |x_i|^2 has mean 1 - h_i.
-    step.residual, step.quadratic, step.free = step.target, dot(N * T, step.mu, p.Q) / T, 0
+    step.residual, step.quadratic, step.free = p.packed, dot(N * T, step.mu, p.Q) / T, 0
     for j in range(M):
         noise = step.row_noise[j >> (step.d.width - 1)] if step.row_noise else step.noise
         for t in range(T):
@@ -235,45 +308,3 @@ cdef Status mean_square(Linear* step, const double* y, const double* x,
         step.target[i] = y[i] - step.target[i]
     out[0] = energy(n, step.target) * step.d.width / n
     return status
-
-
-cdef Status apply_matrix(void* context, bint adjoint, int n, const double* x,
-                         double* out) noexcept nogil:
-    """The dictionary's matrix as an `Products`."""
-    cdef const Dictionary* d = (<Linear*> context).d
-    cdef int rows = d.N if adjoint else d.M, inner = d.M + d.N - rows
-    cdef char op = c"C" if adjoint else c"N"
-    if d.width == 1:
-        gemm(op, c"N", rows, n, inner, 1, <double*> d.Phi, d.M, x, inner, 0, out, rows)
-    else:
-        gemm(op, c"N", rows, n, inner, 1, <zdouble*> d.Phi, d.M, <zdouble*> x, inner, 0,
-             <zdouble*> out, rows)
-    return OK
-
-
-cdef Status apply_narrow(void* context, bint adjoint, int n, const double* x,
-                         double* out) noexcept nogil:
-    """The same from the single-precision copy, which is half as much memory to read."""
-    cdef Linear* step = <Linear*> context
-    cdef const Dictionary* d = step.d
-    cdef int rows = d.N if adjoint else d.M, inner = d.M + d.N - rows
-    cdef char op = c"C" if adjoint else c"N"
-    cdef float* given = step.narrow
-    cdef float* product = given + inner * d.width
-    cdef Py_ssize_t i
-    cdef double size
-    for _ in range(n):
-        size = max(sqrt(energy(inner * d.width, x)), 1e-200)  # keeps x in range
-        for i in range(inner * d.width):
-            given[i] = <float> (x[i] / size)
-        if d.width == 1:
-            gemm(op, c"N", rows, 1, inner, 1, <float*> step.posterior.panel, d.M, given, inner, 0,
-                 product, rows)
-        else:
-            gemm(op, c"N", rows, 1, inner, 1, <zfloat*> step.posterior.panel, d.M,
-                 <zfloat*> given, inner, 0, <zfloat*> product, rows)
-        for i in range(rows * d.width):
-            out[i] = size * product[i]
-        x += inner * d.width
-        out += rows * d.width
-    return OK

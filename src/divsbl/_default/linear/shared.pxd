@@ -1,0 +1,37 @@
+from divsbl._kernels.arena cimport Arena
+from divsbl._kernels.design cimport Dictionary
+from divsbl._kernels.products cimport Products
+from divsbl._kernels.status cimport Status
+
+
+cdef enum Rule:
+    UNTESTED
+    INDEPENDENT  # Phi acts as if its entries were independent
+    ORTHOGONAL   # its rows are orthogonal and of one length
+    NEITHER
+
+cdef struct Shared:
+    const Dictionary* d
+    int T
+    Rule rule
+    double eigenvalue  # of Phi Phi^H, if its rows are orthogonal
+    bint holds         # the last step went as the rule predicts
+    int n_steps
+    int n_stalls       # steps that neither lowered `power` nor were shorter than the one before
+    double movement    # the last squared step of r
+    double* r          # (M, T) what z was back-projected from
+    double* residual   # (M, T) room for y - Phi mu, which is r noise / power
+    double power       # the mean of |r|^2,
+    double least       # and the least that it has been
+    double v, tau      # of every site and every cavity
+    double noise       # what they leave of `power`
+
+
+cdef bint can_share(const Dictionary* d) noexcept nogil
+cdef void allocate_shared(Shared* s, const Dictionary* d, int T, Arena* arena) noexcept nogil
+cdef void start_shared(Shared* s) noexcept nogil
+cdef Status solve_shared(Shared* s, const Products* exact, const Products* fast, const double* y,
+                         const double* m, double v, double* z, double* columns,
+                         double* rows) noexcept nogil
+cdef double shared_log_det(const Shared* s) noexcept nogil
+cdef bint is_enough(const Shared* s, double noise) noexcept nogil

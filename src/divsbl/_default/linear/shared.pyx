@@ -1,0 +1,153 @@
+"""The linear step when all sites share one variance v: one product each way, and nothing to solve.
+
+With g = v / (v + tau), and the z and r of the step before, two kinds of Phi have a rule:
+
+    orthogonal rows       r = y - Phi m                  z = m + Phi^H r    tau = mean |r|^2 - v
+    independent entries   x = m + g (z - m)
+                          r = y - Phi x + (N / M) g r    z = x + Phi^H r    tau = mean |r|^2
+
+They are vector and plain approximate message passing. Both run away on other matrices, so three
+products test Phi first, and each step checks that r has not grown.
+"""
+
+from libc.math cimport INFINITY, fabs, log, sqrt
+from libc.string cimport memcpy, memset
+
+from divsbl._default.linear.probed cimport sign
+from divsbl._kernels.arena cimport take_doubles
+from divsbl._kernels.blas cimport energy
+from divsbl._kernels.scalars cimport power
+from divsbl._kernels.status cimport OK
+
+cdef int FEWEST_ROWS = 100       # under this many, a whole solve by exact steps is as quick
+cdef double NARROWEST = 1.2      # N / M; nearer to square, tau and the noise are hard to tell apart
+cdef double GROWTH = 1.3         # of the power of r over its least, which chance does not explain
+cdef int PATIENCE = 4            # stalls
+cdef double LEAST_SHARE = 0.02   # of the power of r that is put down to noise
+cdef double FEWEST_FREE = 30     # degrees of freedom, for the noise and for tau to be known by
+cdef double SINGLE_POWER = 1e-9  # single precision adds about 1e-13 to the power of r
+
+
+cdef bint can_share(const Dictionary* d) noexcept nogil:
+    return d.M * d.width >= FEWEST_ROWS and d.N >= NARROWEST * d.M
+
+
+cdef void allocate_shared(Shared* s, const Dictionary* d, int T, Arena* arena) noexcept nogil:
+    cdef double size = <double> d.M * d.width * T
+    s.d, s.T = d, T
+    s.r, s.residual = take_doubles(arena, size), take_doubles(arena, size)
+
+
+cdef void start_shared(Shared* s) noexcept nogil:
+    """Begin a solve. What the test of Phi found is kept."""
+    s.n_steps = s.n_stalls = 0
+    s.power = s.least = s.movement = INFINITY
+
+
+cdef Status solve_shared(Shared* s, const Products* exact, const Products* fast, const double* y,
+                         const double* m, double v, double* z, double* columns,
+                         double* rows) noexcept nogil:
+    """Update z (N, T) for the sites N(m, v), if `holds` is then set.
+
+    `columns` (N, T) and `rows` (M, T) are overwritten.
+    """
+    cdef Py_ssize_t M = s.d.M * s.d.width * s.T, N = s.d.N * s.d.width * s.T, i
+    cdef const Products* Phi = fast if s.power > SINGLE_POWER else exact
+    cdef double ratio = <double> N / M, g, last = s.power
+    cdef Status status = test_matrix(s, fast, columns, rows) if s.rule == UNTESTED else OK
+    s.holds = False
+    if status or s.rule == NEITHER:
+        return status
+
+    memcpy(s.residual, s.r, sizeof(double) * M if s.n_steps else 0)
+    if s.rule == INDEPENDENT and s.n_steps:
+        g = v / (v + s.tau)
+        for i in range(N):
+            columns[i] = m[i] + g * (z[i] - m[i])
+        for i in range(M):
+            s.r[i] = y[i] + ratio * g * s.r[i]
+    else:
+        memcpy(columns, m, sizeof(double) * N)
+        memcpy(s.r, y, sizeof(double) * M)
+    if s.n_steps or energy(N, m) > 0:
+        status = Phi.apply(Phi.context, False, s.T, columns, rows)
+        for i in range(M):
+            s.r[i] -= rows[i]
+    s.power = energy(M, s.r) * s.d.width / M
+    if s.n_steps:
+        for i in range(M):
+            s.residual[i] -= s.r[i]
+        g, s.movement = s.movement, energy(M, s.residual)
+        s.n_stalls += s.power > 0.95 * last and s.movement > 0.9 * g
+    s.n_steps += 1
+    s.holds = 0 < s.power < GROWTH * s.least and s.n_stalls < PATIENCE
+    if status or not s.holds:
+        return status
+    s.least = min(s.least, s.power)
+
+    status = Phi.apply(Phi.context, True, s.T, s.r, z)
+    g = ratio / s.eigenvalue if s.rule == ORTHOGONAL else 1
+    for i in range(N):
+        z[i] = columns[i] + g * z[i]
+    split_power(s, v)
+    return status
+
+
+cdef void split_power(Shared* s, double v) noexcept nogil:
+    """Set v, tau and the noise from `power`, of which the sites' errors can explain no more than all."""
+    cdef double ratio = <double> s.d.N / s.d.M, most = (1 - LEAST_SHARE) / ratio, g
+    if s.rule == ORTHOGONAL:
+        s.v = min(v, most * s.power)
+        s.tau, s.noise = s.power - s.v, s.power - ratio * s.v
+    else:
+        g = min(v / (v + (s.tau if s.n_steps > 1 else s.power)), most)
+        s.v, s.tau, s.noise = s.power * g / (1 - g), s.power, s.power * (1 - ratio * g)
+
+
+cdef double shared_log_det(const Shared* s) noexcept nogil:
+    """log det C + N log(1 - g), as it is for a large Phi of the rule's kind."""
+    cdef double g = s.v / (s.v + s.tau)
+    return s.d.M * log(s.power) + s.d.N * (log(1 - g) if s.rule == ORTHOGONAL else -g)
+
+
+cdef bint is_enough(const Shared* s, double noise) noexcept nogil:
+    """Whether a solve that has settled here would gain nothing from a variance for each site."""
+    cdef double free = s.d.M * s.d.width * s.noise / s.power
+    return s.power < 1e-20 or (free > FEWEST_FREE and fabs(noise - s.noise) < 0.25 * s.power)
+
+
+cdef Status test_matrix(Shared* s, const Products* Phi, double* u, double* w) noexcept nogil:
+    """Set `rule`, from random signs u on a run of columns. u (N,) and w (M,) are work.
+
+    Phi^H Phi must leak u evenly over all the other columns, so that one tau fits them all. Seen
+    from Phi u, the eigenvalues of Phi Phi^H must all be N / M, or else have the mean N / M + 1 and
+    the variance N / M of Marchenko and Pastur's law.
+    """
+    cdef Py_ssize_t M = s.d.M * s.d.width, N = s.d.N * s.d.width, length = N // 32, j
+    cdef double ratio = <double> N / M, chance = 1 / sqrt(<double> M), second = 0, fourth = 0
+    cdef double size, mean, variance
+    cdef Status status
+    memset(u, 0, sizeof(double) * N)
+    for j in range(N // 2, N // 2 + length):
+        u[j] = sign(j)
+    status = Phi.apply(Phi.context, False, 1, u, w)
+    if status == OK:
+        status = Phi.apply(Phi.context, True, 1, w, u)
+    if status:
+        return status
+    size = energy(M, w)
+    mean = energy(N, u) / size
+    status = Phi.apply(Phi.context, False, 1, u, w)
+    variance = energy(M, w) / size - mean * mean
+    memset(u + N // 2, 0, sizeof(double) * length)
+    for j in range(N):
+        second, fourth = second + u[j] * u[j], fourth + power(u[j] * u[j])
+
+    s.rule, s.eigenvalue = NEITHER, mean
+    if not fourth * (N - length) < (3.5 + 20 / sqrt(<double> N)) * second * second:
+        return status
+    if fabs(mean / ratio - 1) < 0.02 + chance and variance < 0.02 * ratio:
+        s.rule = ORTHOGONAL
+    elif fabs(mean / (ratio + 1) - 1) < 0.02 + 2 * chance and fabs(variance / ratio - 1) < 0.05 + 4 * chance:
+        s.rule = INDEPENDENT
+    return status

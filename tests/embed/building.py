@@ -7,6 +7,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 import divsbl
 
 HERE = Path(__file__).parent
@@ -36,8 +38,11 @@ def build_extension(folder):
 def build_program(folder, header_folder=None):
     target = folder / "program"
     folders = [sysconfig.get_config_var(name) for name in ("LIBDIR", "LIBPL")]
+    library = f"python{sysconfig.get_config_var('LDVERSION')}"
+    if not any(any(Path(name).glob(f"lib{library}.*")) for name in folders):
+        pytest.skip("this Python has no libpython to embed")
     link = [flag for name in folders for flag in (f"-L{name}", f"-Wl,-rpath,{name}")]
-    link += [f"-lpython{sysconfig.get_config_var('LDVERSION')}", "-pthread"]
+    link += [f"-l{library}", "-pthread"]
     link += flags("LIBS", "SYSLIBS", "LINKFORSHARED")
     compiler = ["cc", "-Wall", "-Werror", *includes(header_folder)]
     subprocess.run([*compiler, HERE / "program.c", "-o", target, *link], check=True)

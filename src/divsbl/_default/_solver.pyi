@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import TypedDict, type_check_only
 
 from divsbl._core import Design, Iteration
 from divsbl._typing import Array, Reals
@@ -7,7 +8,21 @@ ROUTES: dict[str, int]
 MAX_ITER: int
 TOL: float
 
-class EpIteration(Iteration):
+@type_check_only
+class Estimate(TypedDict):
+    model: str
+    mean: Array
+    variance: Reals
+    p_nonzero: Reals
+    gamma: Reals
+    site: Reals
+    r: Reals
+    learned: Reals
+    noise: float
+    evidence: float
+    is_coherent: bool
+
+class Solver(Iteration):
     def __init__(
         self,
         design: Design,
@@ -16,23 +31,21 @@ class EpIteration(Iteration):
         route: str,
         noise: float | None,
         tol: float,
+        draws: float = 0,
+        scale: str | Reals | None = None,
+        ordered: bool = True,
         multiply: Callable[[Array, Array, bool], None] | None = None,
         coherence: Reals | None = None,
         rounding: float = 0,
     ) -> None: ...
-    def warm(self, mean: Array, variance: Reals | float, noise: float) -> bool: ...
-    def moments(self) -> tuple[Reals, Reals, Reals]: ...
-    @property
-    def is_incoherent(self) -> bool: ...
-    @property
-    def mu(self) -> Array: ...
-    @property
-    def v(self) -> Reals: ...
-    @property
-    def noise(self) -> float: ...
-    @property
-    def r(self) -> Reals: ...
-    @property
-    def levels(self) -> Reals: ...
-    @property
-    def counts(self) -> Array: ...
+    def warm(
+        self,
+        mean: Array,
+        variance: Reals | float,
+        noise: float,
+        model: str | None = None,
+        r: Reals | None = None,
+        learned: Reals | None = None,
+        growth: float = 1,
+    ) -> None: ...
+    def estimate(self) -> Estimate: ...

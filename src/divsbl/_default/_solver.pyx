@@ -5,12 +5,13 @@ cimport numpy as cnp
 from divsbl._core cimport Design, Iteration, address, check, view
 from divsbl._default cimport choose
 from divsbl._default.choose cimport (
-    Chooser, Options, allocate_chooser, default_options, distinctness, report_chooser,
-    start_chooser, step_chooser
+    Chooser, Options, allocate_chooser, default_options, report_chooser, start_chooser,
+    step_chooser, warm_chooser
 )
-from divsbl._default.ep cimport warm_ep
+from divsbl._default.inference cimport LEARNED, Estimate
 from divsbl._default.linear.step cimport AUTOMATIC, EXACT, PROBED
-from divsbl._default.priors.lanes cimport K
+from divsbl._default.neighbours cimport distinctness
+from divsbl._default.scales cimport LEARNED_SCALE, STATED_SCALE, UNIT_COLUMNS
 from divsbl._kernels.products cimport Products
 from divsbl._kernels.status cimport OK, OPERATOR_FAILED, Status
 
@@ -25,7 +26,7 @@ cdef Status apply_operator(void* context, bint adjoint, int n, const double* x,
                            double* out) noexcept nogil:
     """A Python operator as the kernels' `Products`. An exception waits in `error`."""
     with gil:
-        self = <EpIteration> context
+        self = <Solver> context
         try:
             M, N = self.design.shape
             self.multiply(view(self, x, self.design.typenum, M if adjoint else N, n),
@@ -36,8 +37,8 @@ cdef Status apply_operator(void* context, bint adjoint, int n, const double* x,
     return OK
 
 
-cdef class EpIteration(Iteration):
-    """See ep_state.pxd for the options and the arrays.
+cdef class Solver(Iteration):
+    """See choose.pxd for the options, and inference.pxd for what `estimate` holds.
 
     For an operator, `multiply(x, out, adjoint)` applies its unit columns, to a relative error of
     `rounding`. `coherence` (N,) holds each one's squared inner product with the one before.
@@ -47,68 +48,59 @@ cdef class EpIteration(Iteration):
     cdef Products Phi
     cdef object y, multiply
 
-    def __init__(self, Design design, y, *, route, noise, tol, multiply=None, coherence=None,
-                 double rounding=0):
+    def __init__(self, Design design, y, *, route, noise, tol, double draws=0, scale=None,
+                 bint ordered=True, multiply=None, coherence=None, double rounding=0):
         cdef int T = y.shape[1], j
         cdef Options options = default_options()
-        self.Phi = Products(apply_operator, <void*> self)
         cdef double* given = <double*> address(coherence, cnp.NPY_DOUBLE, design.d.N)
-        options.route, options.tol = ROUTES[route], tol
+        options.route, options.tol, options.draws, options.ordered = (
+            ROUTES[route], tol, draws, ordered)
         options.noise = -1 if noise is None else noise
         options.least_noise = max(options.least_noise, (30 * rounding) ** 2)
-        self.y, self.multiply = y, multiply
+        if isinstance(scale, str):
+            options.scaling = UNIT_COLUMNS if scale == "columns" else STATED_SCALE
+        else:
+            options.scaling = LEARNED_SCALE if scale is None else STATED_SCALE
+            options.scale = <double*> address(scale, cnp.NPY_DOUBLE, design.d.n_given)
+        self.y, self.multiply, self.Phi = y, multiply, Products(apply_operator, <void*> self)
         allocate_chooser(&self.c, &design.d, T, options, NULL if design.d.Phi else &self.Phi,
                          &self.arena)
         check(self.arena.status)
         for j in range(design.d.N if given else 0):
             self.c.distinct[j] = distinctness(given[j])
-        start_chooser(&self.c, address(y, design.typenum, design.d.M * T))
+        self.c.problem.y = <double*> address(y, design.typenum, <Py_ssize_t> design.d.M * T)
 
     cdef Status step(self) noexcept nogil:
-        return step_chooser(&self.c)
+        cdef Status status = OK if self.n_iter else start_chooser(&self.c, self.c.problem.y)
+        return status if status else step_chooser(&self.c)
 
-    def warm(self, mean, variance, double noise):
-        """Start from an earlier posterior, and say whether it was close enough to use."""
+    def warm(self, mean, variance, double noise, model=None, r=None, learned=None,
+             double growth=1):
+        """Before the first step: offer an earlier posterior to start from, and what it learned."""
+        cdef Estimate* earlier = &self.c.best
         cdef Py_ssize_t N = self.design.d.N
-        view(self, self.c.best.mean, self.design.typenum, N, self.c.problem.T)[:] = mean
-        view(self, self.c.best.variance, cnp.NPY_DOUBLE, N)[:] = variance
-        self.c.best.noise = noise
-        self.check(warm_ep(&self.c.ep, &self.c.best))
-        return self.c.ep.is_warm
+        view(self, earlier.mean, self.design.typenum, N, self.c.problem.T)[:] = mean
+        view(self, earlier.variance, cnp.NPY_DOUBLE, N)[:] = variance
+        view(self, earlier.r, cnp.NPY_DOUBLE, self.design.d.n_blocks)[:] = 0 if r is None else r
+        if learned is not None:
+            view(self, earlier.learned, cnp.NPY_DOUBLE, LEARNED)[:] = learned
+        earlier.noise = noise
+        warm_chooser(&self.c, (model or "").encode(), growth)
 
-    def moments(self):
-        """Return each entry's variance, probability of being nonzero, and gamma."""
+    def estimate(self):
+        """The best so far, as views that the next step may overwrite."""
+        cdef const Estimate* e = report_chooser(&self.c)
         cdef Py_ssize_t N = self.design.d.N
-        report_chooser(&self.c)
-        return (view(self, self.c.best.variance, cnp.NPY_DOUBLE, N),
-                view(self, self.c.best.p_nonzero, cnp.NPY_DOUBLE, N),
-                view(self, self.c.best.gamma, cnp.NPY_DOUBLE, N))
-
-    @property
-    def is_incoherent(self):
-        """Whether tau has been like a Gaussian Phi's so far."""
-        return self.c.ep.mean_field > 0
-
-    @property
-    def mu(self):
-        return view(self, self.c.ep.linear.mu, self.design.typenum, self.design.d.N, self.c.problem.T)
-
-    @property
-    def v(self):
-        return view(self, self.c.ep.linear.v, cnp.NPY_DOUBLE, self.design.d.N)
-
-    @property
-    def noise(self):
-        return self.c.ep.linear.noise
-
-    @property
-    def r(self):
-        return view(self, self.c.runs.r, cnp.NPY_DOUBLE, self.design.d.n_blocks)
-
-    @property
-    def levels(self):
-        return view(self, self.c.runs.learner.gamma, cnp.NPY_DOUBLE, K)
-
-    @property
-    def counts(self):
-        return view(self, self.c.runs.chain.counts, cnp.NPY_FLOAT, K, K)
+        return {
+            "model": e.model.decode(),
+            "mean": view(self, e.mean, self.design.typenum, N, self.c.problem.T),
+            "variance": view(self, e.variance, cnp.NPY_DOUBLE, N),
+            "p_nonzero": view(self, e.p_nonzero, cnp.NPY_DOUBLE, N),
+            "gamma": view(self, e.gamma, cnp.NPY_DOUBLE, N),
+            "site": view(self, e.site, cnp.NPY_DOUBLE, N),
+            "r": view(self, e.r, cnp.NPY_DOUBLE, self.design.d.n_blocks),
+            "learned": view(self, e.learned, cnp.NPY_DOUBLE, LEARNED),
+            "noise": e.noise,
+            "evidence": e.evidence,
+            "is_coherent": e.is_coherent,
+        }

@@ -1,8 +1,12 @@
+from divsbl._default.attempts cimport Attempt
 from divsbl._default.ep_state cimport Ep
-from divsbl._default.inference cimport Estimate, Problem
+from divsbl._default.gaussian cimport Gaussian, Spectrum
+from divsbl._default.inference cimport Estimate, Inference, Problem
 from divsbl._default.likelihoods.white cimport White
 from divsbl._default.linear.step cimport Route
 from divsbl._default.priors.runs cimport Runs
+from divsbl._default.scales cimport MAX_SCALES, Scale, Scaling
+from divsbl._default.span cimport Span
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.products cimport Products
@@ -10,28 +14,62 @@ from divsbl._kernels.status cimport Status
 
 
 cdef enum:
-    MAX_ITER = 400
+    MAX_ITER = 1000
+    MAX_MODELS = 24
 
 cdef struct Options:
     Route route
-    double noise        # a stated noise variance; negative to learn it
-    double least_noise  # what the rounding in products with Phi amounts to
-    double tol          # on the squared step of the mean, over the posterior variance
+    double noise          # a stated noise variance; negative to learn it
+    double least_noise    # what the rounding in products with Phi amounts to
+    double tol            # on the squared step of the mean, over the posterior variance
+    double draws          # as `Problem.draws`; 0 for T
+    Scaling scaling
+    const double* scale   # see `list_scales`
+    bint ordered
+
+cdef struct Model:
+    Inference inference
+    const Scale* scale    # NULL for that of the best fit so far
+    double handicap       # nats by which its evidence must win, beside its scale's
+    bint is_allocated
+
+cdef struct Parts:
+    # The state of everything that the models are made of.
+    Ep ep
+    Runs runs
+    White white
+    Spectrum spectrum
+    Gaussian[MAX_MODELS] gaussians
+    Attempt[MAX_MODELS] attempts
 
 cdef struct Chooser:
     Options options
     Problem problem
-    Estimate best
+    Arena* arena
+    Span span
+    bint is_spanned       # least squares has been fitted to this y
     double* distinct
-    Ep ep
-    Runs runs
-    White white
+    Scale[MAX_SCALES] scales
+    int n_scales
+    Parts parts
+    Model[MAX_MODELS] models
+    int n_models
+    int first_ep          # the one model that always runs
+
+    int current           # the model that is running,
+    const Scale* scale    # its scale,
+    Estimate trial        # and its estimate
+    int winner            # the best model that has finished; negative before the first
+    const Scale* best_scale
+    Estimate best
+    double score          # its evidence, less its handicaps
 
 
 cdef Options default_options() noexcept nogil
 cdef void allocate_chooser(Chooser* c, const Dictionary* d, int T, Options options,
                            const Products* Phi, Arena* arena) noexcept nogil
-cdef void start_chooser(Chooser* c, const void* y) noexcept nogil
+cdef void allocate_every_model(Chooser* c) noexcept nogil
+cdef void warm_chooser(Chooser* c, const char* model, double growth) noexcept nogil
+cdef Status start_chooser(Chooser* c, const void* y) noexcept nogil
 cdef Status step_chooser(Chooser* c) noexcept nogil
 cdef const Estimate* report_chooser(Chooser* c) noexcept nogil
-cdef double distinctness(double coherence) noexcept nogil

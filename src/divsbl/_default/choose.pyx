@@ -1,76 +1,179 @@
-"""The default solver: put a prior and a likelihood together, and run them."""
+"""The default solver: run the models that could win, and keep the one with the most evidence."""
 
-from divsbl._default.ep cimport allocate_ep, report_ep, start_ep, step_ep
-from divsbl._default.likelihoods.white cimport white_likelihood
+from libc.math cimport INFINITY, exp
+from libc.string cimport memset, strcmp
+
+from divsbl._default.attempts cimport Attempt
+from divsbl._default.inference cimport is_underfit, power_at
 from divsbl._default.linear.step cimport AUTOMATIC
-from divsbl._default.priors.runs cimport runs_prior
+from divsbl._default.models cimport list_models
+from divsbl._default.neighbours cimport measure_neighbours
+from divsbl._default.scales cimport LEARNED_SCALE, list_scales
+from divsbl._default.span cimport allocate_span, count_zero_rows, fit_least_squares
 from divsbl._default.stopping cimport DEFAULT_TOL
 from divsbl._kernels.arena cimport take_doubles
-from divsbl._kernels.blas cimport dot
-from divsbl._kernels.scalars cimport power
-from divsbl._kernels.status cimport OK
+from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK
 
-cdef double FIRST_NOISE = 0.05
 cdef double LEAST_NOISE = 1e-26  # a thousand times the rounding of y - Phi m, in amplitude
 
 
 cdef Options default_options() noexcept nogil:
-    return Options(route=AUTOMATIC, noise=-1, least_noise=LEAST_NOISE, tol=DEFAULT_TOL)
+    return Options(route=AUTOMATIC, noise=-1, least_noise=LEAST_NOISE, tol=DEFAULT_TOL, draws=0,
+                   scaling=LEARNED_SCALE, scale=NULL, ordered=True)
 
 
 cdef void allocate_chooser(Chooser* c, const Dictionary* d, int T, Options options,
                            const Products* Phi, Arena* arena) noexcept nogil:
     """Set up a zeroed `c` for T signals that share their variances.
 
-    `Phi` is NULL unless `d` holds no matrix; the caller then fills `distinct`.
+    `Phi` is NULL unless `d` holds no matrix; the caller then fills `distinct`. The later models
+    take their memory from `arena` when they are first due.
     """
     cdef Problem* problem = &c.problem
-    c.options, c.distinct = options, take_doubles(arena, d.N)
+    c.options, c.arena, c.distinct = options, arena, take_doubles(arena, d.N)
     problem.d, problem.Phi, problem.T, problem.distinct = d, Phi, T, c.distinct
-    problem.draws, problem.rows, problem.ordered = T, d.M, True
-    allocate_ep(&c.ep, problem, options.route, arena)
-    runs_prior(&c.runs).allocate(&c.runs, problem, arena)
-    c.best.mean = take_doubles(arena, <double> d.N * T * d.width)
-    c.best.variance, c.best.p_nonzero = take_doubles(arena, d.N), take_doubles(arena, d.N)
-    c.best.gamma, c.best.site = take_doubles(arena, d.N), take_doubles(arena, d.N)
-    c.best.r = take_doubles(arena, d.n_blocks)
-    if arena.status == OK and d.Phi:
+    problem.draws, problem.rows, problem.ordered = options.draws or T, d.M, options.ordered
+    allocate_estimate(&c.trial, problem, arena)
+    allocate_estimate(&c.best, problem, arena)
+    if arena.status:
+        return
+    c.n_scales = list_scales(d, options.scaling, options.scale, c.scales, c.distinct, arena)
+    if d.Phi:
         measure_neighbours(d, c.distinct)
+    list_models(c)
+    has_memory(c, &c.models[c.first_ep])
 
 
-cdef void start_chooser(Chooser* c, const void* y) noexcept nogil:
-    cdef Problem* problem = &c.problem
+cdef void allocate_estimate(Estimate* e, const Problem* problem, Arena* arena) noexcept nogil:
     cdef const Dictionary* d = problem.d
+    e.mean = take_doubles(arena, <double> d.N * problem.T * d.width)
+    e.variance, e.p_nonzero = take_doubles(arena, d.N), take_doubles(arena, d.N)
+    e.gamma, e.site = take_doubles(arena, d.N), take_doubles(arena, d.N)
+    e.r = take_doubles(arena, d.n_blocks)
+
+
+cdef void allocate_every_model(Chooser* c) noexcept nogil:
+    """Take now all the memory that any y could call for."""
+    cdef int k
+    has_span(c)
+    for k in range(c.n_models):
+        has_memory(c, &c.models[k])
+
+
+cdef bint has_memory(Chooser* c, Model* model) noexcept nogil:
+    if not model.is_allocated:
+        model.inference.allocate(model.inference.state, &c.problem, c.arena)
+        model.is_allocated = c.arena.status == OK
+    return model.is_allocated
+
+
+cdef bint has_span(Chooser* c) noexcept nogil:
+    if c.problem.d.Phi and c.span.residual == NULL:
+        allocate_span(&c.span, &c.problem, c.arena)
+    return c.span.residual != NULL
+
+
+cdef void warm_chooser(Chooser* c, const char* model, double growth) noexcept nogil:
+    """Have EP start from `best`, which the caller has filled from an earlier `model`."""
+    cdef Attempt* first = &c.parts.attempts[c.first_ep]
+    first.earlier, first.growth = &c.best, 0 if strcmp(model, first.prior.name) else growth
+
+
+cdef Status start_chooser(Chooser* c, const void* y) noexcept nogil:
+    cdef Problem* problem = &c.problem
     problem.y, problem.noise, problem.tol = <const double*> y, c.options.noise, c.options.tol
     problem.least_noise = c.options.least_noise
-    # A few spare rows cannot pull the noise down from too high a start, but least squares shows it.
-    start_ep(&c.ep, problem, runs_prior(&c.runs), white_likelihood(&c.white), <double> d.M / d.N,
-             1e-4 if d.N < d.M < 1.5 * d.N else FIRST_NOISE)
+    problem.rows, problem.spare = problem.d.M - count_zero_rows(problem), 0
+    c.winner, c.is_spanned, c.best_scale = -1, False, &c.scales[0]
+    if problem.d.M > problem.d.N:
+        learn_span(c)
+    return start_next(c, 0)
+
+
+cdef bint learn_span(Chooser* c) noexcept nogil:
+    """Fit least squares, once, and say whether it found more rows that hold nothing new."""
+    cdef double rows = c.problem.rows
+    if not c.is_spanned and has_span(c):
+        fit_least_squares(&c.span, &c.problem)
+    c.is_spanned = True
+    return c.problem.rows < rows
+
+
+cdef Status start_model(Chooser* c, int k) noexcept nogil:
+    cdef const Inference* inference = &c.models[k].inference
+    c.current, c.scale = k, c.models[k].scale if c.models[k].scale else c.best_scale
+    c.problem.size = c.scale.size
+    memset(c.trial.r, 0, sizeof(double) * c.problem.d.n_blocks)
+    c.trial.sparsity, c.trial.unexplained, c.trial.is_coherent = INFINITY, 0, False
+    c.trial.n_effects = 0
+    return inference.start(inference.state, &c.problem, best_so_far(c))
 
 
 cdef Status step_chooser(Chooser* c) noexcept nogil:
-    return step_ep(&c.ep)
+    """Take one step of the current model. Return CONVERGED when the last one that is due ends."""
+    cdef const Inference* inference = &c.models[c.current].inference
+    cdef Status status = inference.step(inference.state)
+    if status == OK and c.winner < 0 and c.trial.is_coherent and learn_span(c):
+        return start_model(c, c.current)
+    if status == CONVERGED:
+        inference.report(inference.state, &c.trial)
+        compare(c)
+    elif status != BREAKDOWN or c.winner < 0:  # a later model that breaks down has just lost
+        return status
+    return start_next(c, c.current + 1)
+
+
+cdef inline const Estimate* best_so_far(const Chooser* c) noexcept nogil:
+    return &c.best if c.winner >= 0 else NULL
+
+
+cdef Status start_next(Chooser* c, int first) noexcept nogil:
+    """Start the next model that is due, or return CONVERGED if none is."""
+    cdef const Inference* inference
+    cdef int k
+    for k in range(first, c.n_models):
+        inference = &c.models[k].inference
+        c.problem.size = (c.models[k].scale if c.models[k].scale else c.best_scale).size
+        if (inference.is_due(inference.state, &c.problem, best_so_far(c))
+                and has_memory(c, &c.models[k])):
+            return start_model(c, k)
+    return CONVERGED
+
+
+cdef void compare(Chooser* c) noexcept nogil:
+    """Make the finished `trial` the best, if it is. Either way, cover the other where it is close.
+
+    A fit that predicts clearly worse than least squares loses to one that does not.
+    """
+    cdef double score = c.trial.evidence - c.models[c.current].handicap - c.scale.handicap
+    cdef double lead = score - c.score if c.winner >= 0 else INFINITY
+    cdef int faults = c.winner >= 0 and (is_underfit(&c.problem, c.best.misfit, c.best.free)
+                                         - is_underfit(&c.problem, c.trial.misfit, c.trial.free))
+    if faults:
+        lead = faults * INFINITY
+    c.trial.is_coherent |= c.winner >= 0 and c.best.is_coherent
+    if lead > 0:
+        c.best, c.trial = c.trial, c.best
+        c.winner, c.score, c.best_scale = c.current, score, c.scale
+    if -10 < lead < 10:
+        cover(&c.problem, &c.best, &c.trial, 1 / (1 + exp(c.best.evidence - c.trial.evidence)))
+
+
+cdef void cover(const Problem* problem, Estimate* best, Estimate* other,
+                double chance) noexcept nogil:
+    """Widen `best` to its expected squared error, if `other` has this `chance` of being right."""
+    cdef Py_ssize_t j
+    for j in range(<Py_ssize_t> problem.d.N * problem.T * problem.d.width):
+        other.mean[j] -= best.mean[j]
+    for j in range(problem.d.N):
+        best.variance[j] += chance * (other.variance[j] + power_at(problem, other.mean, j)
+                                      - best.variance[j])
+        best.p_nonzero[j] += chance * (other.p_nonzero[j] - best.p_nonzero[j])
 
 
 cdef const Estimate* report_chooser(Chooser* c) noexcept nogil:
-    report_ep(&c.ep, &c.best)
-    return &c.best
-
-
-cdef void measure_neighbours(const Dictionary* d, double* distinct) noexcept nogil:
-    """Near-parallel columns have correlated errors in z, which r would mistake for signal."""
-    cdef Py_ssize_t n = <Py_ssize_t> d.M * d.width, i, j
-    cdef const double* column
-    cdef double along, across
-    distinct[0] = 0
-    for j in range(1, d.N):
-        column = <const double*> d.Phi + j * n
-        along, across = dot(n, column, column - n), 0
-        for i in range(d.M if d.width == 2 else 0):
-            across += column[2 * i + 1] * column[2 * i - n] - column[2 * i] * column[2 * i + 1 - n]
-        distinct[j] = distinctness(along * along + across * across)
-
-
-cdef double distinctness(double coherence) noexcept nogil:
-    """The share of r to keep between two columns, from their squared inner product."""
-    return max(1 - power(power(coherence)), 0)
+    """The best estimate so far."""
+    if c.winner >= 0:
+        return &c.best
+    c.models[c.current].inference.report(c.models[c.current].inference.state, &c.trial)
+    return &c.trial

@@ -4,22 +4,24 @@ An iteration matches the sites to the last posterior, runs the linear step, and 
 that all that is reported belongs to one iterate. docs/method.md derives each part.
 """
 
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, log, sqrt
 from libc.string cimport memcpy, memset
 
 from divsbl._default.ep_state cimport estimate_variance
-from divsbl._default.inference cimport power_at
+from divsbl._default.inference cimport TIE, power_at, size_at
 from divsbl._default.likelihoods.likelihood cimport Pace
 from divsbl._default.linear.step cimport (
     Linear, allocate_linear, linear_step, mean_square, resolve_finely, start_linear
 )
 from divsbl._default.priors.prior cimport Cavity, Moments
-from divsbl._default.sites cimport held_out_error, match
+from divsbl._default.sites cimport match
 from divsbl._default.stopping cimport MAX_STEP, ROUNDING, judge, probing_tolerance
 from divsbl._kernels.arena cimport take_doubles
-from divsbl._kernels.blas cimport energy
+from divsbl._kernels.blas cimport energy, gemm
 from divsbl._kernels.scalars cimport clip, median, power
-from divsbl._kernels.status cimport OK
+from divsbl._kernels.status cimport CONVERGED, OK
+
+cdef int LOST = 15  # iterations in a row that are all worse than an earlier one end the run
 
 
 cdef void allocate_ep(Ep* ep, const Problem* problem, Route route, Arena* arena) noexcept nogil:
@@ -29,24 +31,25 @@ cdef void allocate_ep(Ep* ep, const Problem* problem, Route route, Arena* arena)
     ep.length = <Py_ssize_t> length
     ep.previous, ep.work = take_doubles(arena, length), take_doubles(arena, length)
     ep.scaled_tau = take_doubles(arena, N)
+    ep.overlaps = take_doubles(arena, power(<double> problem.T))
     ep.moments = Moments(take_doubles(arena, length), take_doubles(arena, N),
                          take_doubles(arena, N), take_doubles(arena, N), 0)
 
 
 cdef void start_ep(Ep* ep, const Problem* problem, Prior prior, Likelihood likelihood, double v,
-                   double noise) noexcept nogil:
+                   double noise, Estimate* kept) noexcept nogil:
     """Start from sites N(0, v size^2), and from this noise unless one is stated."""
     cdef Linear* linear = &ep.linear
     cdef Py_ssize_t N = problem.d.N, j
-    ep.problem, ep.prior, ep.likelihood = problem, prior, likelihood
+    ep.problem, ep.prior, ep.likelihood, ep.kept = problem, prior, likelihood, kept
     start_linear(linear, single=problem.tol >= 1e-6)
     prior.start(prior.state, problem)
     likelihood.start(likelihood.state, problem, linear, noise)
     memset(linear.m, 0, sizeof(double) * ep.length)
     memset(ep.previous, 0, sizeof(double) * ep.length)
     for j in range(N):
-        linear.v[j] = v * power(size_at(ep, j))
-    ep.n_iter = ep.setbacks = ep.failures = ep.n_anchored = ep.is_flat = ep.is_warm = 0
+        linear.v[j] = v * power(size_at(problem, j))
+    ep.n_iter = ep.setbacks = ep.failures = ep.n_anchored = ep.is_warm = 0
     ep.mean_field = -1 if sum_of(N - 1, problem.distinct + 1) < 0.9 * (N - 1) else 0
     ep.pace, ep.movement = Pace(MAX_STEP, INFINITY, INFINITY, 0), INFINITY
 
@@ -77,9 +80,8 @@ cdef Status warm_ep(Ep* ep, const Estimate* earlier) noexcept nogil:
     return OK
 
 
-cdef Status step_ep(void* state) noexcept nogil:
+cdef Status step_ep(Ep* ep) noexcept nogil:
     """Run one iteration. Return CONVERGED once the mean has settled and both steps agree on it."""
-    cdef Ep* ep = <Ep*> state
     cdef Status status
     if ep.n_iter > 0:
         ep.prior.learn(ep.prior.state, ep.pace.step)
@@ -92,16 +94,34 @@ cdef Status step_ep(void* state) noexcept nogil:
     status = linear_step(&ep.linear)
     if status:
         return status
-    if ep.n_iter == 1:
-        ep.flat_error = INFINITY if ep.is_warm else held_out_error(&ep.linear)
+    ep.draws = count_draws(ep)
     calibrate(ep)
     prior_step(ep)
     ep.evidence = evidence(ep) + ep.likelihood.observe(ep.likelihood.state, &ep.linear)
-    return judge(ep)
+    status = judge(ep)
+    if ep.n_iter == 1 or not is_worse(ep):
+        keep(ep)
+        ep.n_kept, ep.is_trusted = ep.n_iter, ep.mean_field > 0
+    elif status == OK and ep.n_iter > ep.n_kept + LOST:
+        status = CONVERGED
+    ep.kept.is_coherent = ep.mean_field < 0
+    if status == CONVERGED:
+        ep.kept.sparsity = 0 if ep.n_anchored or ep.n_kept < ep.n_iter else sparsity(ep)
+    return status
 
 
-cdef void report_ep(void* state, Estimate* out) noexcept nogil:
-    cdef const Ep* ep = <Ep*> state
+cdef bint is_worse(const Ep* ep) noexcept nogil:
+    """Whether this iterate has run away from the kept one.
+
+    Off a fixed point the evidence is rough, so the cavities must have widened as well. Among
+    coherent columns it is no guide there at all: several of them each claim the same part of y.
+    """
+    return (ep.is_trusted and not ep.evidence > ep.kept.evidence - TIE
+            and not ep.pace.typical < 2 * ep.kept.unexplained)
+
+
+cdef void keep(const Ep* ep) noexcept nogil:
+    cdef Estimate* out = ep.kept
     cdef const Linear* linear = &ep.linear
     cdef Py_ssize_t N = linear.d.N, j
     memcpy(out.mean, linear.mu, sizeof(double) * ep.length)
@@ -110,14 +130,11 @@ cdef void report_ep(void* state, Estimate* out) noexcept nogil:
     memcpy(out.gamma, ep.moments.gamma, sizeof(double) * N)
     for j in range(N):
         out.variance[j] = estimate_variance(ep, j)
-    out.model, out.evidence, out.is_coherent = ep.prior.name, ep.evidence, ep.mean_field < 0
+    out.model, out.evidence = ep.prior.name, ep.evidence
     out.misfit, out.free = linear.misfit, linear.free - (linear.d.M - ep.problem.rows)
+    out.unexplained = ep.pace.typical
     ep.prior.save(ep.prior.state, out.r, out.learned)
     ep.likelihood.report(ep.likelihood.state, linear, out)
-
-
-cdef inline double size_at(const Ep* ep, Py_ssize_t j) noexcept nogil:
-    return ep.problem.size[j] if ep.problem.size else 1
 
 
 cdef double sum_of(Py_ssize_t n, const double* a) noexcept nogil:
@@ -128,6 +145,29 @@ cdef double sum_of(Py_ssize_t n, const double* a) noexcept nogil:
     return total
 
 
+cdef double count_draws(Ep* ep) noexcept nogil:
+    """How many independent signals the cavities' errors amount to.
+
+    Signals that are alike have errors that are alike, and the prior must not take those for
+    repeated evidence. With S the signals' Gram matrix, tr(S^2) / tr(S)^2 is about 1 / draws +
+    1 / rows for independent errors. Cost: O(N T^2).
+    """
+    cdef const Linear* linear = &ep.linear
+    cdef Py_ssize_t T = linear.T, n = ep.length // T, j
+    cdef double trace = 1e-300, chance = 1 / ep.problem.draws + 1 / ep.problem.rows
+    if T == 1:
+        return ep.problem.draws
+    for j in range(ep.length):
+        ep.work[j] = linear.z[j] - linear.m[j]
+    for j in range(linear.d.N):
+        scale_entry(ep, j, 1 / sqrt(linear.v[j] + linear.tau[j]), ep.work, ep.work)
+    gemm(c"C", c"N", T, T, n, 1, ep.work, n, ep.work, n, 0, ep.overlaps, T)
+    for j in range(T):
+        trace += ep.overlaps[j * (T + 1)]
+    return 1 / clip(energy(T * T, ep.overlaps) / trace / trace - 0.5 * chance - 1 / ep.problem.rows,
+                    1 / ep.problem.draws, 1)
+
+
 cdef void calibrate(Ep* ep) noexcept nogil:
     """Find the median tau, and rescale every tau by how far z really lies from m.
 
@@ -136,13 +176,14 @@ cdef void calibrate(Ep* ep) noexcept nogil:
     They are when tau is no higher than noise M / free, its mean-field value for a Gaussian Phi.
     """
     cdef Linear* linear = &ep.linear
-    cdef Py_ssize_t M = linear.d.M, N = linear.d.N, j
+    cdef Py_ssize_t N = linear.d.N, j
+    cdef double M = ep.problem.rows, free = linear.free - (linear.d.M - M)
     cdef double seen = 5, expected = 5  # so that a few entries alone say nothing
-    cdef double typical, weight, ratio, scale = 1, draws = ep.problem.draws
+    cdef double typical, weight, ratio, scale = 1, draws = ep.draws
     memcpy(ep.work, linear.tau, sizeof(double) * N)
     typical = median(N, ep.work)
-    if ep.mean_field >= 0 and (linear.probing or linear.free > 1e-3 * M):  # else lost in rounding
-        ep.mean_field = 1 if 0.75 * typical * linear.free < linear.noise * M else -1
+    if ep.mean_field >= 0 and (linear.probing or free > 1e-3 * M):  # else lost in rounding
+        ep.mean_field = 1 if 0.75 * typical * free < linear.noise * M else -1
     if ep.mean_field < 0:
         resolve_finely(linear)
     if N > M and ep.mean_field > 0 and not ep.n_anchored:
@@ -166,13 +207,68 @@ cdef void prior_step(Ep* ep) noexcept nogil:
     The prior's variances are tied to ||y||^2 = M or to the fit; else they, v and tau would feed
     each other.
     """
+    cdef const Problem* problem = ep.problem
     cdef const Linear* linear = &ep.linear
     cdef Cavity cavity = Cavity(linear.z, linear.tau, ep.pace.typical, linear.d.M,
-                                ep.problem.draws / linear.T)
+                                ep.draws / linear.T)
+    cdef double unseen = 0
     cdef Py_ssize_t j
     for j in range(linear.d.N):
-        cavity.most = max(cavity.most, 4 * power_at(ep.problem, linear.mu, j))
+        cavity.most = max(cavity.most,
+                          4 * power_at(problem, linear.mu, j) / power(size_at(problem, j)))
+    if problem.size:
+        unseen = divide_sizes(ep, &cavity)
     ep.prior.observe(ep.prior.state, &cavity, &ep.moments)
+    ep.moments.log_z -= 0.5 * linear.d.width * ep.draws * unseen
+    for j in range(linear.d.N if problem.size else 0):
+        ep.moments.variance[j] *= power(problem.size[j])
+        ep.moments.gamma[j] *= power(problem.size[j])
+        scale_entry(ep, j, problem.size[j], ep.moments.mean, ep.moments.mean)
+
+
+cdef double divide_sizes(Ep* ep, Cavity* cavity) noexcept nogil:
+    """Point `cavity` at z / size and tau / size^2.
+
+    A tau far above every prior variance would leave single precision. It is lowered, at the same
+    z / tau, which gives the same posterior. Return the |z|^2 / tau that this hides from the prior.
+    """
+    cdef const Linear* linear = &ep.linear
+    cdef double cap = min(1e4 * cavity.most, 1e14 * cavity.typical), hidden = 0, size, share
+    cdef Py_ssize_t j
+    for j in range(linear.d.N):
+        size = ep.problem.size[j]
+        share = min(cap * size * size / linear.tau[j], 1)
+        ep.scaled_tau[j] = share * linear.tau[j] / (size * size)
+        scale_entry(ep, j, share / size, linear.z, ep.work)
+        hidden += (1 - share) * power_at(ep.problem, linear.z, j) / linear.tau[j]
+    cavity.z, cavity.tau = ep.work, ep.scaled_tau
+    return hidden
+
+
+cdef inline void scale_entry(const Ep* ep, Py_ssize_t j, double factor, const double* x,
+                             double* out) noexcept nogil:
+    cdef Py_ssize_t N = ep.linear.d.N, width = ep.linear.d.width, t, at
+    for t in range(ep.linear.T):
+        for at in range((j + t * N) * width, (j + t * N + 1) * width):
+            out[at] = factor * x[at]
+
+
+cdef double sparsity(const Ep* ep) noexcept nogil:
+    """By how many nats the prior explains the cavities better than N(0, v size^2) does."""
+    cdef const Problem* problem = ep.problem
+    cdef const Linear* linear = &ep.linear
+    cdef double v = 0, cost = 0, product = 1, total
+    cdef Py_ssize_t j
+    for j in range(linear.d.N):
+        v += (power_at(problem, ep.moments.mean, j)
+              + ep.moments.variance[j]) / power(size_at(problem, j)) / linear.d.N
+    for j in range(linear.d.N):
+        total = v * power(size_at(problem, j)) + linear.tau[j]
+        cost += power_at(problem, linear.z, j) / total
+        product *= total / linear.tau[j]
+        if product > 1e100:
+            cost, product = cost + log(product), 1
+    return ep.moments.log_z + 0.5 * linear.d.width * ep.draws * (cost + log(product))
 
 
 cdef double evidence(Ep* ep) noexcept nogil:
@@ -184,4 +280,4 @@ cdef double evidence(Ep* ep) noexcept nogil:
         ep.work[j] = linear.z[j] - linear.m[j]
     for j in range(linear.d.N):
         cost -= power_at(ep.problem, ep.work, j) / (linear.v[j] + linear.tau[j])
-    return ep.moments.log_z - 0.5 * linear.d.width * ep.problem.draws * cost
+    return ep.problem.draws * (ep.moments.log_z / ep.draws - 0.5 * linear.d.width * cost)

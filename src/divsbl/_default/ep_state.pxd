@@ -4,7 +4,7 @@ An entry's *site* is the Gaussian N(m_j, v_j) that takes the place of its prior 
 Its *cavity* N(z_j, tau_j) is its posterior there with its own site divided out.
 """
 
-from divsbl._default.inference cimport Problem
+from divsbl._default.inference cimport Estimate, Problem
 from divsbl._default.likelihoods.likelihood cimport Likelihood, Pace
 from divsbl._default.linear.step cimport Linear
 from divsbl._default.priors.prior cimport Moments, Prior
@@ -23,17 +23,20 @@ cdef struct Ep:
     double* previous    # (N, T) the mean one iteration ago
     double* work        # (N, T)
     double* scaled_tau  # (N,)
+    double* overlaps    # (T, T)
+    Estimate* kept      # the best iterate so far
 
     int n_iter
+    int n_kept          # the iteration that `kept` holds,
+    bint is_trusted     # and whether its evidence can be
     int setbacks        # iterations that did not get closer to a fixed point,
     int failures        # and those of them that were far from one
     int n_anchored      # iterations since the sites were anchored at zero; 0 before that
-    bint is_flat
-    double flat_error
     bint is_warm        # started from an earlier solution
     int mean_field      # has tau kept to an incoherent Phi's? 1 yes, -1 no, 0 not yet measured
     double movement     # the last squared step of the estimate
     double spread       # the total posterior variance
+    double draws        # how many independent signals the cavities amount to
     double evidence     # of this iterate
 
 

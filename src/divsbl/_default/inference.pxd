@@ -4,6 +4,8 @@ All is in the solver's units: Phi has unit columns and y has unit RMS. Arrays of
 column-major and real, so a complex one of shape (N, T) is (2N, T) doubles.
 """
 
+from libc.math cimport log
+
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.products cimport Products
@@ -11,7 +13,14 @@ from divsbl._kernels.status cimport Status
 
 
 cdef enum:
+    TIE = 3         # nats of evidence within which two models are as good as each other
     LEARNED = 1024  # the most numbers that a prior saves for a warm start
+
+cdef struct Band:
+    # Entries start : start + prod(shape) of the caller's x, as an array in C order.
+    int start
+    int[3] shape  # with leading ones for fewer axes
+    int parent    # the band one scale coarser in a wavelet basis, or -1
 
 cdef struct Problem:
     const Dictionary* d
@@ -20,6 +29,8 @@ cdef struct Problem:
     int T                # at most M: more signals are first rotated into M with the same y y^H / T
     double draws         # how many signals the T columns stand for
     double rows          # M, less the rows that hold nothing new
+    double spare         # of those, how many lie beyond the rank of Phi; 0 if that is not known
+    double least_misfit  # as `Estimate.misfit`, for least squares, if there are spare rows
     double noise         # a stated noise variance; negative to learn it
     double least_noise   # what the rounding in products with Phi amounts to
     double tol
@@ -27,6 +38,9 @@ cdef struct Problem:
     const double* distinct  # (N,) near 1, or near 0 where a column is parallel to the one before
     bint ordered         # neighbouring columns are expected to be alike
     bint nonnegative
+    const Band* bands    # (n_bands,) they tile the caller's x; a plain array is one band
+    int n_bands          # 0 for a sequence
+    int threads          # that the prior may use; 0 is 1
 
 cdef struct Estimate:
     const char* model    # a static word, which becomes `Result.model`
@@ -42,13 +56,18 @@ cdef struct Estimate:
     # is -(width / 2) draws (log det C + tr(y^H C^-1 y) / T), over the `rows` that count.
     double evidence
     bint is_coherent     # near-parallel columns, or a Phi far from well conditioned, were seen
-    # These may be left alone: `choose` clears them before each report.
+    # These may be left alone: `choose` clears them before each start.
+    double unexplained   # the typical tau: about the error in predicting a held-out row
+    double sparsity      # the nats by which the prior beats the best Gaussian one
+    const double* effects  # (N, n_effects) the probability of each effect in each column
+    int n_effects
     double* r            # (n_blocks,) the AR(1) coefficient of each block
     double[LEARNED] learned  # what a prior needs for a warm start
 
 cdef struct Inference:
     void* state
-    # Whether it could beat `best`, by a sign that costs next to nothing.
+    # Whether it could beat `best`, by a sign that costs next to nothing. Here and in `start`,
+    # `best` is NULL for a model that is listed before any other has run.
     bint (*is_due)(void* state, const Problem* problem, const Estimate* best) noexcept nogil
     # Take all the memory that any y needs. It runs once at most, and may find `arena` refusing.
     void (*allocate)(void* state, const Problem* problem, Arena* arena) noexcept nogil
@@ -61,7 +80,7 @@ cdef struct Inference:
 
 cdef inline double power_at(const Problem* problem, const double* x, Py_ssize_t j) noexcept nogil:
     """The mean of |x_j|^2 over the signals, for x (N, T)."""
-    cdef Py_ssize_t width = problem.d.width, t
+    cdef Py_ssize_t width = problem.d.width
     cdef const double* entry = x + j * width
     cdef double total = 0
     if width == 1 and problem.T == 1:
@@ -70,3 +89,17 @@ cdef inline double power_at(const Problem* problem, const double* x, Py_ssize_t 
         total += entry[0] * entry[0] + (entry[1] * entry[1] if width == 2 else 0)
         entry += problem.d.N * width
     return total / problem.T
+
+
+cdef inline double size_at(const Problem* problem, Py_ssize_t j) noexcept nogil:
+    return problem.size[j] if problem.size else 1
+
+
+cdef inline bint is_underfit(const Problem* problem, double misfit, double free) noexcept nogil:
+    """Whether a fit predicts held-out rows worse than least squares does, by more than chance.
+
+    misfit / free^2 is generalised cross-validation's estimate of that error.
+    """
+    cdef double least = max(problem.least_misfit, 1e8 * problem.least_noise * problem.rows)
+    return problem.spare > 0 and 0.5 * problem.spare * problem.draws * problem.d.width * log(
+        max(misfit, 1e-300) / least * (problem.spare / max(free, problem.spare)) ** 2) > TIE

@@ -2,10 +2,13 @@ py.install_sources(
   '__init__.py',
   '_solver.pyi',
   'method.py',
+  'signals.py',
   subdir: 'divsbl/_default',
 )
 
-foreach name : ['_solver', 'choose', 'ep', 'sites', 'stopping']
+foreach name : [
+  '_solver', 'attempts', 'choose', 'ep', 'gaussian', 'models', 'scales', 'sites', 'span', 'stopping',
+]
   py.extension_module(
     name, name + '.pyx', dependencies: dependencies, install: true,
     subdir: 'divsbl/_default',

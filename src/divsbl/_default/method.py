@@ -5,31 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from divsbl._default._solver import MAX_ITER, ROUTES, TOL, EpIteration
+from divsbl._default._solver import MAX_ITER, ROUTES, TOL, Solver
+from divsbl._default.signals import Signals
 from divsbl._input import checks
 from divsbl._input.problem import densify
 from divsbl._operators import UnitColumns, dense
 from divsbl._result import Result, State
 from divsbl._task import Start, Task
-from divsbl._typing import Array, Reals
+from divsbl._typing import Reals
 from divsbl.methods.base import Method
 
 
 @dataclass(eq=False, kw_only=True)
 class EpState(State):
-    """What the chain learned, for a warm start."""
+    """What the prior of a `model` learned, for a warm start."""
 
-    levels: Reals
-    counts: Array
+    model: str
+    learned: Reals
 
 
 @dataclass(eq=False, kw_only=True)
 class Ep(Method):
-    """Expectation propagation. docs/usage.md describes the options."""
+    """The models of models.pyx, chosen by their evidence. docs/reference.md describes the options."""
 
     max_iter: int = MAX_ITER
     tol: float = TOL
     linear_step: str = "auto"
+    scale: str | Reals | None = None
+    ordered: bool = True
 
     estimates = ("variance", "p_nonzero", "gamma", "noise")
     zero_model = "runs"
@@ -60,53 +63,52 @@ class Ep(Method):
         if self.design.operator.is_thin:
             return True
         y = np.zeros((self.design.shape[0], 1), self.design.dtype)
-        trial = EpIteration(self.design, y, route="probed", noise=None, tol=TOL, **self.matrix_free)
+        trial = Solver(self.design, y, route="probed", noise=None, tol=TOL, **self.matrix_free)
         trial.advance(1)
-        return not trial.is_incoherent
+        return trial.estimate()["is_coherent"]
 
     def fit(self, task: Task) -> Result:
-        iteration = EpIteration(
+        signals = Signals(task.y)
+        solver = Solver(
             self.design,
-            task.y,
+            signals.y,
             route=self.linear_step,
             noise=task.noise_var,
             tol=self.tol,
+            draws=signals.draws,
+            scale=self.scale,
+            ordered=self.ordered,
             **self.matrix_free,
         )
         if start := task.start():
-            _warm_start(task, start, iteration)
+            self.warm(solver, start, signals)
 
         def report() -> Result:
-            variance, p_nonzero, gamma = iteration.moments()
+            e = solver.estimate()
             return task.result(
-                iteration.mu,
-                iteration.n_iter,
-                iteration.converged,
-                variance=variance,
-                p_nonzero=p_nonzero,
-                gamma=gamma,
-                noise=iteration.noise,
-                model="runs",
+                signals.restore(e["mean"]),
+                solver.n_iter,
+                solver.converged,
+                variance=e["variance"],
+                p_nonzero=e["p_nonzero"],
+                gamma=e["gamma"],
+                noise=e["noise"],
+                model=e["model"],
                 state=EpState(
-                    prior_var=iteration.v,
-                    r=iteration.r,
-                    levels=iteration.levels,
-                    counts=iteration.counts,
+                    prior_var=e["site"], r=e["r"], model=e["model"], learned=e["learned"]
                 ),
             )
 
-        task.run(iteration, self.max_iter, report)
+        task.run(solver, self.max_iter, report)
         return report()
 
-
-def _warm_start(task: Task, start: Start, iteration: EpIteration) -> None:
-    """Start from the posterior of `init`, and from its prior if this method learned it."""
-    state = start.state
-    if not isinstance(state, EpState):
-        # Another method's x may fit y far more closely than it fits the truth.
-        iteration.warm(start.mean, 0.01 * len(task.y) / len(start.mean), 0.01)
-    elif iteration.warm(start.mean, start.variance, state.noise * start.growth):
-        iteration.levels[:] = state.levels * start.growth
-        iteration.counts[:] = state.counts
-        if state.r is not None and state.r.shape == iteration.r.shape:
-            iteration.r[:] = state.r
+    def warm(self, solver: Solver, start: Start, signals: Signals) -> None:
+        """Start from the posterior of `init`, and from its prior if this method learned it."""
+        (M, N), state, mean = self.design.shape, start.state, signals.rotate(start.mean)
+        if not isinstance(state, EpState) or start.variance is None or state.r is None:
+            # Another method's x may fit y far more closely than it fits the truth.
+            solver.warm(mean, 0.01 * M / N, 0.01)
+            return
+        r = state.r if len(state.r) == len(self.design.starts) - 1 else None
+        noise = state.noise * start.growth
+        solver.warm(mean, start.variance, noise, state.model, r, state.learned, start.growth)

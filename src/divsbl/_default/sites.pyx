@@ -3,8 +3,8 @@
 from libc.math cimport pow
 from libc.string cimport memset
 
-from divsbl._default.inference cimport power_at
-from divsbl._default.linear.step cimport resolve_finely
+from divsbl._default.inference cimport power_at, size_at
+from divsbl._default.linear.step cimport Linear, resolve_finely
 from divsbl._kernels.scalars cimport clip, power
 
 cdef int PATIENCE = 10  # failures before the sites are anchored; thrice that if incoherent
@@ -16,7 +16,7 @@ cdef double MAX_PROBED_GAIN = 0.9  # v <= 9 tau takes fewer steps of conjugate g
 
 cdef void match(Ep* ep) noexcept nogil:
     """Set the sites for the next linear step."""
-    if ep.n_anchored or ep.is_flat or ep.failures >= PATIENCE * (3 if ep.mean_field > 0 else 1):
+    if ep.n_anchored or ep.failures >= PATIENCE * (3 if ep.mean_field > 0 else 1):
         match_powers(ep)
     else:
         match_moments(ep)
@@ -28,7 +28,8 @@ cdef void match_moments(Ep* ep) noexcept nogil:
     cdef double cap = MAX_PROBED_GAIN if linear.probing else MAX_GAIN, gain, odds, mean
     cdef Py_ssize_t N = linear.d.N, width = linear.d.width, j, t, at
     for j in range(N):
-        gain = (ep.pace.step * clip(ep.moments.variance[j] / linear.tau[j], 1e-9, cap)
+        gain = (ep.pace.step * clip(ep.moments.variance[j] / linear.tau[j],
+                                    1e-9 * min(power(size_at(ep.problem, j)), 1), cap)
                 + (1 - ep.pace.step) * min(linear.gain[j], cap))
         odds = gain / (1 - gain)
         linear.v[j] = odds * linear.tau[j]
@@ -48,8 +49,6 @@ cdef void match_powers(Ep* ep) noexcept nogil:
     cdef double pull = 1 / (1 + 0.1 * ep.n_anchored) if ep.n_anchored else 0, own, guided
     cdef double flat = <double> linear.d.M / linear.d.N
     cdef Py_ssize_t j
-    if ep.n_anchored == 0:
-        ep.is_flat = prefers_flat(ep)
     for j in range(linear.d.N):
         own = power_at(ep.problem, linear.mu, j) + linear.gain[j] * linear.tau[j]
         guided = power_at(ep.problem, ep.moments.mean, j) + ep.moments.variance[j]
@@ -57,23 +56,7 @@ cdef void match_powers(Ep* ep) noexcept nogil:
         # the data cannot see to zero, so they keep a little of their first value.
         own = (own + 0.2 * pull * (guided - own) if guided >= own
                else own * pow(max(guided / own, 1e-3), pull))
-        linear.v[j] = flat if ep.is_flat else max(own, min(0.04 * linear.tau[j], flat))
+        linear.v[j] = max(own, min(0.04 * linear.tau[j], flat * power(size_at(ep.problem, j))))
     memset(linear.m, 0, sizeof(double) * ep.length)
     ep.n_anchored += 1
     resolve_finely(linear)
-
-
-cdef bint prefers_flat(const Ep* ep) noexcept nogil:
-    """Whether the first, equal variances predicted y as well, allowing for the choice of a support.
-
-    Near-parallel columns may leave so few degrees of freedom that sparsity saves none. Columns
-    that are fewer than the rows are better left to the chain, which also learns their scale.
-    """
-    cdef double used = 1 - ep.linear.free / ep.linear.d.M
-    return (ep.linear.d.N >= ep.linear.d.M and used < 0.5
-            and ep.flat_error < held_out_error(&ep.linear) * (1 + 0.5 * used))
-
-
-cdef double held_out_error(const Linear* linear) noexcept nogil:
-    """Generalised cross-validation's estimate, up to a constant."""
-    return linear.misfit / power(max(linear.free, 1e-9))

@@ -4,7 +4,6 @@ from libc.math cimport isfinite
 
 from divsbl._default.ep_state cimport estimate_variance
 from divsbl._default.linear.step cimport Linear, mean_square, stop_probing
-from divsbl._default.sites cimport prefers_flat
 from divsbl._kernels.blas cimport energy
 from divsbl._kernels.scalars cimport clip
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK
@@ -63,7 +62,7 @@ cdef Status judge(Ep* ep) noexcept nogil:
     is_still = ep.movement < ROUNDING * linear.d.M
     if ep.n_anchored:
         return CONVERGED if linear.is_final and (
-            is_still or (ep.n_anchored > (1 if ep.is_flat else ANCHORED_ITER) and ep.pace.change < tol)
+            is_still or (ep.n_anchored > ANCHORED_ITER and ep.pace.change < tol)
         ) else OK
     # While tau falls fast, or is about to, a small step only means that more is yet to come.
     is_steady = ep.pace.fall > 0.7 and (
@@ -78,11 +77,11 @@ cdef Status judge(Ep* ep) noexcept nogil:
         status = mean_square(linear, NULL, ep.work, &gap)
         if status:
             return status
-        agree = gap < max(linear.noise, 0.1 * min(ep.pace.typical, ep.spread / linear.d.M), ROUNDING)
+        agree = gap < max(linear.noise, ROUNDING,
+                          0.1 * min(ep.pace.typical, ep.spread / linear.d.M))
         is_exact = is_still and gap + linear.misfit / linear.d.M < ROUNDING
         if linear.is_final and (is_exact or (is_steady and agree and ep.pace.change < tol)):
-            ep.is_flat = ep.mean_field < 0 and not is_exact and prefers_flat(ep)
-            return OK if ep.is_flat else CONVERGED
+            return CONVERGED
     if not agree or (ep.n_iter > 3 and ep.movement > last and ep.pace.change > tol):
         ep.setbacks += 1
         ep.failures += not agree or ep.pace.change > 10 * DEFAULT_TOL

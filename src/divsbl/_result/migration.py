@@ -19,12 +19,9 @@ def migrate(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _state(method: str, saved: dict[str, Any]) -> State:
-    from divsbl._default.method import EpState
-
     if not saved["scale"]:  # y was zero, and all that a batch stored for it is zero too
         return State(gamma=saved.get("prior_var"))
     shared = {name: saved[name] for name in ("r", "B", "noise", "scale") if name in saved}
     if method != "ep":
         return State(gamma=saved.get("prior_var"), **shared)
-    learned = {name: saved[name] for name in ("levels", "counts") if name in saved}
-    return (EpState if learned else State)(prior_var=saved["prior_var"], **shared, **learned)
+    return State(prior_var=saved["prior_var"], **shared)

@@ -93,6 +93,11 @@ cdef Status allocate_solver(Workspace* w) noexcept nogil:
     w.p_nonzero = take_doubles(&w.arena, w.d.N)
     if w.d.N and w.options.method == api.DIVSBL_EP:
         choose.allocate_chooser(&w.ep, &w.d, 1, choose.default_options(), NULL, &w.arena)
+        if w.arena.status:
+            return w.arena.status
+        choose.allocate_every_model(&w.ep)
+        w.ep.options.tol = w.options.tol
+        return OK
     elif w.d.N:
         allocate_em(&w.em, &w.d, 1, default_em_options(), &w.arena)
     w.ep.options.tol = w.em.options.tol = w.options.tol
@@ -117,7 +122,7 @@ cdef divsbl_status solve(divsbl_workspace* workspace, const double* y,
 
     w.ep.options.noise = w.em.options.noise = normalise_noise(w.options.noise_var, scale)
     if w.options.method == api.DIVSBL_EP:
-        choose.start_chooser(&w.ep, w.y)
+        status = choose.start_chooser(&w.ep, w.y)
     else:
         start_em(&w.em, w.y)
     while status == OK and n_iter < w.options.max_iter:

@@ -11,6 +11,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memset
 
+from divsbl._kernels.answer cimport Answer, empty_answer, is_empty, restore_answer
 from divsbl._kernels.arena cimport LIMIT_GIB, release, take
 from divsbl._kernels.blocks cimport AR1, DENSE, DIAGONAL
 from divsbl._kernels.design cimport (
@@ -168,14 +169,43 @@ cdef class Design:
         """Return a column-major copy of y (M, T) with unit RMS, and the RMS that it had."""
         cdef cnp.ndarray copy = np.array(y, self.dtype, order="F")
         cdef int T = cnp.PyArray_DIM(copy, 1)
+        cdef Py_ssize_t length = <Py_ssize_t> self.d.M * T
         cdef double scale
-        check(normalise_signal(&self.d, T, <double*> address(copy, self.typenum, self.d.M * T),
-                               &scale))
+        check(normalise_signal(&self.d, T, <double*> address(copy, self.typenum, length), &scale))
         return copy, scale
 
     def normalise_noise(self, double noise_var, double scale):
         """Return a stated noise variance as it is for a y that was divided by `scale`."""
         return normalise_noise(noise_var, scale)
+
+    def is_empty(self, double scale):
+        """Whether a y that was divided by `scale` leaves nothing to solve."""
+        return is_empty(&self.d, scale)
+
+    def answer(self, double scale, stated_noise, int T, mean=None, variance=None, p_nonzero=None,
+               gamma=None, noise=None):
+        """Return x (N, T), std, p_nonzero, gamma and noise_var as the caller sees them.
+
+        What is left out is as for an empty problem: zero, and all of y taken for noise.
+        """
+        cdef Answer found = empty_answer(), out
+        cdef Py_ssize_t N = self.d.N
+        cdef cnp.npy_intp[2] shape = [self.d.n_given, T]
+        cdef cnp.ndarray x = cnp.PyArray_EMPTY(2, shape, self.typenum, 1)
+        vectors = [cnp.PyArray_EMPTY(1, shape, cnp.NPY_DOUBLE, 0) for _ in range(3)]
+        mean = None if mean is None else np.asfortranarray(mean, self.dtype)
+        found.mean = <double*> address(mean, self.typenum, N * T)
+        found.spread = <double*> address(variance, cnp.NPY_DOUBLE, N)
+        found.p_nonzero = <double*> address(p_nonzero, cnp.NPY_DOUBLE, N)
+        found.gamma = <double*> address(gamma, cnp.NPY_DOUBLE, N)
+        if noise is not None:
+            found.noise = noise
+        out = Answer(<double*> cnp.PyArray_DATA(x), <double*> cnp.PyArray_DATA(vectors[0]),
+                     <double*> cnp.PyArray_DATA(vectors[1]),
+                     <double*> cnp.PyArray_DATA(vectors[2]), 0)
+        restore_answer(&self.d, scale, -1 if stated_noise is None else stated_noise, T, &found,
+                       &out)
+        return x, *vectors, out.noise
 
     def restore(self, values, double scale, int exponent):
         """Return `values`, (N,) or (N, T) in the units of x**exponent, as the caller sees them."""
@@ -252,7 +282,8 @@ cdef class Gaussian:
 
     def infer(self, y, double noise, bint single=False):
         """Compute the posterior for y (M, T), once `deviation` and `r` or `root` are filled."""
-        cdef void* data = address(y, self.owner.design.typenum, self.p.d.M * self.p.T)
+        cdef void* data = address(y, self.owner.design.typenum,
+                                  <Py_ssize_t> self.p.d.M * self.p.T)
         cdef Status status
         self.p.single = single
         with nogil:

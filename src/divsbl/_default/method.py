@@ -26,7 +26,7 @@ class EpState(State):
 
 @dataclass(eq=False, kw_only=True)
 class Ep(Method):
-    """The models of models.pyx, chosen by their evidence. docs/reference.md describes the options."""
+    """The models of models.pyx, chosen by their evidence. docs/reference.md has the options."""
 
     max_iter: int = MAX_ITER
     tol: float = TOL

@@ -2,20 +2,21 @@
 
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport INFINITY, sqrt
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY
+from libc.string cimport memcpy
 
 cimport divsbl_api as api
 from divsbl_api cimport divsbl_options, divsbl_result, divsbl_status, divsbl_workspace
 
 from divsbl._default cimport choose
 from divsbl._default.inference cimport Estimate
+from divsbl._kernels.answer cimport Answer, empty_answer, is_empty, restore_answer
 from divsbl._kernels.arena cimport Arena, release, take_doubles
 from divsbl._kernels.design cimport (
     DEFAULT_L, Dictionary, add_gram, allocate_dictionary, cut_blocks, load_matrix, normalise_noise,
-    normalise_signal, restore
+    normalise_signal
 )
-from divsbl._kernels.posterior cimport marginal_variances
+from divsbl._kernels.posterior cimport Posterior, marginal_variances
 from divsbl._kernels.status cimport (
     CONVERGED, NOT_FINITE_PHI, NOT_FINITE_Y, OK, OUT_OF_MEMORY, TOO_LARGE, Status
 )
@@ -37,12 +38,11 @@ cdef extern from "divsbl.h":
 cdef struct Workspace:
     divsbl_options options
     Dictionary d
-    choose.Chooser ep
+    choose.Chooser chooser
     Em em
     double* y          # (M,) of unit RMS
-    double* variance   # (N,) and the other results, in the solver's units
-    double* p_nonzero
-    double* gamma
+    double* variance   # (N,) for Algorithm 1
+    double* gamma      # (N,) likewise
     Arena arena
 
 
@@ -88,92 +88,76 @@ cdef divsbl_status create(divsbl_workspace** out, const double* Phi, int M, int 
 
 
 cdef Status allocate_solver(Workspace* w) noexcept nogil:
+    cdef choose.Options options = choose.default_options()
+    cdef Status status
     w.y = take_doubles(&w.arena, <double> w.d.M * w.d.width)
-    w.variance, w.gamma = take_doubles(&w.arena, w.d.N), take_doubles(&w.arena, w.d.N)
-    w.p_nonzero = take_doubles(&w.arena, w.d.N)
     if w.d.N and w.options.method == api.DIVSBL_EP:
-        choose.allocate_chooser(&w.ep, &w.d, 1, choose.default_options(), NULL, &w.arena)
-        if w.arena.status:
-            return w.arena.status
-        choose.allocate_every_model(&w.ep)
-        w.ep.options.tol = w.options.tol
-        return OK
-    elif w.d.N:
+        options.tol = w.options.tol
+        choose.allocate_chooser(&w.chooser, &w.d, 1, options, NULL, &w.arena)
+        status = w.arena.status
+        if status == OK:  # as in `solve`, a later model that finds no room is left out
+            choose.allocate_every_model(&w.chooser)
+        return status
+    if w.d.N:
+        w.variance, w.gamma = take_doubles(&w.arena, w.d.N), take_doubles(&w.arena, w.d.N)
         allocate_em(&w.em, &w.d, 1, default_em_options(), &w.arena)
-    w.ep.options.tol = w.em.options.tol = w.options.tol
+        w.em.options.tol = w.options.tol
     return w.arena.status
 
 
 cdef divsbl_status solve(divsbl_workspace* workspace, const double* y,
                          divsbl_result* result) noexcept nogil:
     cdef Workspace* w = <Workspace*> workspace
+    cdef Answer found = empty_answer(), out
     cdef Status status
-    cdef double scale
+    cdef double scale, noise
     cdef int n_iter = 0
     if not (w and y and result and result.x) or (result.p_nonzero and w.options.method):
         return api.DIVSBL_BAD_ARGUMENT
     memcpy(w.y, y, sizeof(double) * w.d.M * w.d.width)
     status = normalise_signal(&w.d, 1, w.y, &scale)
-    if status:
-        return failure(status)
-    if scale == 0 or w.d.N == 0:
-        report_zero(w, scale, result)
-        return api.DIVSBL_OK
-
-    w.ep.options.noise = w.em.options.noise = normalise_noise(w.options.noise_var, scale)
-    if w.options.method == api.DIVSBL_EP:
-        status = choose.start_chooser(&w.ep, w.y)
-    else:
-        start_em(&w.em, w.y)
-    while status == OK and n_iter < w.options.max_iter:
-        status = choose.step_chooser(&w.ep) if w.options.method == api.DIVSBL_EP else step_em(&w.em)
-        n_iter += 1
+    if status == OK and is_empty(&w.d, scale):
+        status = CONVERGED
+    elif status == OK:
+        noise = normalise_noise(w.options.noise_var, scale)
+        status = (run_default(w, noise, &n_iter, &found) if w.options.method == api.DIVSBL_EP
+                  else run_em(w, noise, &n_iter, &found))
     if status != OK and status != CONVERGED:
         return failure(status)
-    report(w, scale, result)
-    result.n_iter = n_iter
+    out = Answer(result.x, result.std, result.p_nonzero, result.gamma, 0)
+    restore_answer(&w.d, scale, w.options.noise_var, 1, &found, &out)
+    result.noise_var, result.n_iter = out.noise, n_iter
     return api.DIVSBL_OK if status == CONVERGED else api.DIVSBL_NOT_CONVERGED
 
 
-cdef void report(Workspace* w, double scale, divsbl_result* result) noexcept nogil:
+cdef Status run_default(Workspace* w, double noise, int* n_iter, Answer* found) noexcept nogil:
     cdef const Estimate* best
-    cdef const double* mean
-    cdef double noise
+    cdef Status status
+    w.chooser.options.noise = noise
+    status = choose.start_chooser(&w.chooser, w.y)
+    while status == OK and n_iter[0] < w.options.max_iter:
+        status = choose.step_chooser(&w.chooser)
+        n_iter[0] += 1
+    if status == OK or status == CONVERGED:
+        best = choose.report_chooser(&w.chooser)
+        found[0] = Answer(best.mean, best.variance, best.p_nonzero, best.gamma, best.noise)
+    return status
+
+
+cdef Status run_em(Workspace* w, double noise, int* n_iter, Answer* found) noexcept nogil:
+    cdef const Posterior* p = &w.em.posterior
+    cdef Status status = OK
     cdef int j
-    if w.options.method == api.DIVSBL_EP:
-        best = choose.report_chooser(&w.ep)
-        mean, noise, w.variance = best.mean, best.noise, best.variance
-        w.p_nonzero, w.gamma = best.p_nonzero, best.gamma
-    else:
-        mean, noise = <double*> w.em.posterior.mean, w.em.posterior.noise
-        marginal_variances(&w.em.posterior, w.variance)
-        for j in range(w.d.N):
-            w.gamma[j] = w.em.posterior.Sigma0.deviation[j] * w.em.posterior.Sigma0.deviation[j]
-    restore(&w.d, scale, 1, w.d.width, mean, result.x)
-    if result.std:
-        for j in range(w.d.N):
-            w.variance[j] = sqrt(w.variance[j])
-        restore(&w.d, scale, 1, 1, w.variance, result.std)
-    if result.p_nonzero:
-        restore(&w.d, scale, 0, 1, w.p_nonzero, result.p_nonzero)
-    if result.gamma:
-        restore(&w.d, scale, 2, 1, w.gamma, result.gamma)
-    result.noise_var = noise * scale * scale if w.options.noise_var < 0 else w.options.noise_var
-
-
-cdef void report_zero(const Workspace* w, double scale, divsbl_result* result) noexcept nogil:
-    """Nothing to explain, or nothing to explain it with: all of y is noise."""
-    memset(result.x, 0, sizeof(double) * w.d.n_given * w.d.width)
-    clear(w, result.std)
-    clear(w, result.p_nonzero)
-    clear(w, result.gamma)
-    result.noise_var = scale * scale if w.options.noise_var < 0 else w.options.noise_var
-    result.n_iter = 0
-
-
-cdef void clear(const Workspace* w, double* buffer) noexcept nogil:
-    if buffer:
-        memset(buffer, 0, sizeof(double) * w.d.n_given)
+    w.em.options.noise = noise
+    start_em(&w.em, w.y)
+    while status == OK and n_iter[0] < w.options.max_iter:
+        status = step_em(&w.em)
+        n_iter[0] += 1
+    marginal_variances(p, w.variance)
+    for j in range(w.d.N):
+        w.gamma[j] = p.Sigma0.deviation[j] * p.Sigma0.deviation[j]
+    found[0] = Answer(<double*> p.mean, w.variance, NULL, w.gamma, p.noise)
+    return status
 
 
 cdef void destroy(divsbl_workspace* workspace) noexcept nogil:

@@ -7,20 +7,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from divsbl._core import Design
 from divsbl._errors import CONVERGENCE_CATEGORY
 from divsbl._input import checks
-from divsbl._input.model import LIKELIHOODS, check_scale, check_shape, check_signs
+from divsbl._input.frame import Frame
+from divsbl._input.model import LIKELIHOODS, check_basis, check_scale, check_shape, check_signs
+from divsbl._input.noise import check_noise, is_array
 from divsbl._input.problem import (
     check_groups,
+    check_joint_room,
     check_matrix,
     check_signals,
     make_design,
     make_plain_design,
 )
+from divsbl._operators import Matrix, Operator
+from divsbl._operators.bases import Wavelet
 from divsbl._parallel.batch import solve_batch
 from divsbl._parallel.progress import progress_bar
 from divsbl._parallel.threads import is_small, one_blas_thread
 from divsbl._result import Result
+from divsbl._result.restore import in_basis, restore
+from divsbl._typing import Array
 from divsbl.methods import METHODS, Method
 
 
@@ -73,7 +81,7 @@ def solve(
         x is an array of this shape in C order, with neighbours along every axis. The result's
         fields stay flat.
     basis : str, array_like, sparse array or linear operator of shape (N, K), optional
-        What x is sparse in: "dct", "wavelet", the name of an orthogonal wavelet in PyWavelets, or
+        What x is sparse in: "dct", "wavelet", the name of a discrete wavelet in PyWavelets, or
         your own, with ``x = basis @ c``. `L`, `groups`, `scale` and `ordered` then describe c.
         "edges" is for a signal or an image whose local differences are sparse.
     nonnegative : bool
@@ -128,59 +136,70 @@ def solve(
     array([ 0.,  1.,  2., -1.,  0.])
     """
     kind, source = _choose_method(method, basis)
-    options |= {"noise_var": noise_var, "init": init, "max_iter": max_iter, "tol": tol}
-    optional = {
+    basis = basis if kind.unit_columns else None  # "edges" is a solver, not a matrix
+    real = checks.flag("real", real) | checks.flag("nonnegative", nonnegative)
+    is_coloured = noise_var is not None and is_array(noise_var)
+    options |= {"init": init, "max_iter": max_iter, "tol": tol}
+    stated = {
+        "noise_var": None if is_coloured else noise_var,
         "joint": checks.flag("joint", joint) or None,
         "scale": scale,
         "ordered": None if checks.flag("ordered", ordered) else False,
-        "shape": shape,
-        "nonnegative": checks.flag("nonnegative", nonnegative) or None,
+        "shape": shape if basis is None else None,
+        "nonnegative": bool(nonnegative) or None,
         "likelihood": likelihood,
     }
     if not kind.unit_columns:
-        optional |= {"L": L, "groups": groups}
-    elif basis is not None or real:
-        raise NotImplementedError("basis and real")
-    options |= {name: value for name, value in optional.items() if value is not None}
+        stated |= {"L": L, "groups": groups}
+    options |= {name: value for name, value in stated.items() if value is not None}
     options = kind.select_options(source, options)
+    _check_pairs(options, L, groups, basis, is_coloured)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of one Result, not {callback!r}.")
     checks.workers(n_jobs)
     progress = checks.flag("progress", progress)
 
-    Phi = check_matrix(Phi)
+    Phi = check_matrix(Phi, real=real)
     y = check_signals(y, Phi.shape)
-    is_batch, N = y.ndim == 2 and not joint, Phi.shape[1]
+    (M, N), is_batch = Phi.shape, y.ndim == 2 and not joint
+    if y.ndim == 2 and joint:
+        check_joint_room(Phi, y)
+    _check_init(init, (N, *y.shape[1:]), is_batch)
+    if likelihood == "binary":
+        y = check_signs(y, Phi.dtype.kind == "c")
+    sides = None if shape is None else check_shape(shape, N)
+    frame = Frame((M, N), real)
+    if is_coloured:
+        frame.noise_var = check_noise(noise_var, M, "c" in (Phi.dtype.kind, y.dtype.kind))
+    if basis is not None:
+        frame.basis = check_basis(basis, sides, N, real)
+        N = frame.basis.shape[1]
+    elif sides is not None:
+        options["shape"] = sides
     if scale is not None:
         options["scale"] = check_scale(scale, N)
-    if shape is not None:
-        options["shape"] = check_shape(shape, N)
-        if not ordered:
-            raise ValueError(
-                "Give shape, which says what is beside what, or ordered=False; not both."
-            )
-    if likelihood is not None and checks.choice("likelihood", likelihood, LIKELIHOODS) == "binary":
-        y = check_signs(y, Phi.dtype.kind == "c" if isinstance(Phi, np.ndarray) else Phi.is_complex)
-    _check_init(init, (N, *y.shape[1:]), is_batch)
-    if groups is not None and L is not None:
-        raise ValueError(f"Give L or groups, not both; L is {L!r}.")
     L = min(kind.default_L if L is None else checks.integer("L", L), N)
     labels = None if groups is None else check_groups(groups, N)
-    if labels is None and kind.fixed_blocks:
-        labels = np.arange(N, dtype=np.intc) // L
 
-    with one_blas_thread(is_small(Phi.shape)):
-        is_complex, grouped = y.dtype.kind == "c", groups is not None
-        if kind.unit_columns:
-            design = make_design(Phi, is_complex, L, labels, grouped, kind.dense_up_to(options))
-        else:
-            design = make_plain_design(Phi, is_complex)
-        solver = kind(design, method, **options)
+    with one_blas_thread(is_small((M, N))):
+        # Signs agree by chance, and a rival's objective counts every row as it was given.
+        drop_copies = method == "ep" and likelihood != "binary"
+        if real or is_coloured or basis is not None or isinstance(Phi, Operator):
+            Phi, y = frame.restate(Phi, y, drop_copies)
+            _restate_options(options, kind, frame, sides, has_order=ordered and groups is None)
+        solver = kind(_prepare(kind, options, Phi, y, L, labels), method, **options)
+
+        def finish(fit: Result) -> Result:
+            return fit if frame.is_idle else restore(fit, frame, solver.design)
+
+        watch = None if callback is None else lambda step: callback(finish(step))
+        init = init and in_basis(init, frame.basis)
         if is_batch:
-            fit, unfinished = solve_batch(solver, y, init, callback, progress, n_jobs)
+            fit, unfinished = solve_batch(solver, y, init, watch, progress, n_jobs)
         else:
             with progress_bar(progress, unit="it") as tick:
-                fit, unfinished = solver.solve(y, init, callback, tick)
+                fit, unfinished = solver.solve(y, init, watch, tick)
+        fit = finish(fit)
     if unfinished:
         which = f" on {unfinished} of {y.shape[1]} signals" if is_batch else ""
         warnings.warn(
@@ -202,6 +221,62 @@ def _choose_method(method: str, basis: Any) -> tuple[type[Method], str]:
     from divsbl._default.edges.method import Edges
 
     return Edges, "basis='edges'"
+
+
+def _check_pairs(
+    options: dict[str, Any], L: Any, groups: Any, basis: Any, is_coloured: bool
+) -> None:
+    """Refuse the options that contradict each other, whatever the method."""
+    if groups is not None and L is not None:
+        raise ValueError(f"Give L or groups, not both; L is {L!r}.")
+    if "shape" in options and "ordered" in options:
+        raise ValueError("Give shape, which says what is beside what, or ordered=False; not both.")
+    if "nonnegative" in options and basis is not None:
+        raise ValueError("nonnegative=True cannot hold x = basis @ c above zero; give only one.")
+    likelihood = checks.choice("likelihood", options.get("likelihood", "gaussian"), LIKELIHOODS)
+    if likelihood == "binary" and is_coloured:
+        raise ValueError(
+            "likelihood='binary' takes one noise_var. Divide each row of Phi by its deviation."
+        )
+
+
+def _restate_options(
+    options: dict[str, Any],
+    kind: type[Method],
+    frame: Frame,
+    sides: tuple[int, ...] | None,
+    has_order: bool,
+) -> None:
+    """Change the method's `options` to describe the plain problem of `frame`."""
+    if frame.noise_var is not None and kind.has_option("noise_var"):
+        options["noise_var"] = 1.0
+    for name in options.keys() & {"noise_var", "initial_noise_var"}:
+        options[name] = checks.number(name, options[name]) / frame.parts
+    if frame.mixes_rows and kind.has_option("likelihood"):
+        if options.get("likelihood") == "robust":
+            raise ValueError(
+                "likelihood='robust' needs independent noise, since whitening spreads each outlier "
+                "over all the rows. Give noise_var as (M,) variances."
+            )
+        options["likelihood"] = "gaussian"
+    if frame.basis is not None and has_order:
+        if isinstance(frame.basis, Wavelet):
+            if kind.has_option("bands"):
+                options["bands"] = frame.basis.bands
+        elif sides is not None and kind.has_option("shape"):
+            options["shape"] = sides
+
+
+def _prepare(
+    kind: type[Method], options: dict[str, Any], Phi: Matrix, y: Array, L: int, labels: Array | None
+) -> Design:
+    """Make the design that this kind of method works on. `labels` are the caller's groups."""
+    is_complex, grouped = y.dtype.kind == "c", labels is not None
+    if not kind.unit_columns:
+        return make_plain_design(Phi, is_complex)
+    if not grouped and kind.fixed_blocks:
+        labels = np.arange(Phi.shape[1], dtype=np.intc) // L
+    return make_design(Phi, is_complex, L, labels, grouped, kind.dense_up_to(options))
 
 
 def _check_init(init: Result | None, shape: tuple[int, ...], is_batch: bool) -> None:

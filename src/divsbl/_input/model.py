@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from divsbl._input import checks
+from divsbl._input.problem import check_matrix
+from divsbl._operators import Operator, wrap
+from divsbl._operators.bases import named_basis
 from divsbl._typing import Array, Reals
 
 LIKELIHOODS = ("gaussian", "robust", "binary")
@@ -39,6 +42,26 @@ def check_shape(shape: Any, N: int) -> tuple[int, ...]:
             f"{sides} has {math.prod(sides)}."
         )
     return sides
+
+
+def check_basis(basis: Any, sides: tuple[int, ...] | None, N: int, real: bool) -> Operator:
+    """Return a basis other than "edges" as an (N, K) operator, for an x of shape `sides`."""
+    if isinstance(basis, str):
+        return named_basis(basis, sides or (N,))
+    if sides is not None:
+        raise ValueError("shape says nothing of the coefficients of your own basis; leave it out.")
+    matrix = check_matrix(basis, "basis")
+    if matrix.shape[0] != N:
+        raise ValueError(
+            f"basis must have one row for each of the {N} columns of Phi; its shape is "
+            f"{matrix.shape}."
+        )
+    if real and matrix.dtype.kind == "c":
+        raise ValueError("real=True needs a real basis.")
+    if isinstance(matrix, np.ndarray):  # the result keeps it, and the caller may change theirs
+        checks.memory("A copy of basis", 16 * matrix.size, "Pass it as a LinearOperator.")
+        matrix = matrix.copy()
+    return wrap(matrix, "basis")
 
 
 def check_signs(y: Array, is_complex: bool) -> Array:

@@ -6,31 +6,51 @@ import numpy as np
 
 from divsbl._core import Design
 from divsbl._input import checks
-from divsbl._operators import Given, wrap
+from divsbl._operators import Given, Matrix, wrap
 from divsbl._typing import Array, Indices
 
 
-def check_matrix(Phi: Any) -> Any:
+def check_matrix(Phi: Any, name: str = "Phi", real: bool = False) -> Matrix:
     """Return Phi as a numeric (M, N) array, or as an `Operator` if it is sparse or implicit.
 
-    The core checks that an array is finite, as it copies it.
+    The core checks that an array is finite, as it copies it. `real` says that x is.
     """
     is_operator = hasattr(Phi, "matvec") or hasattr(Phi, "tocsc")
     if not is_operator:
-        Phi = checks.numbers("Phi", Phi)
+        Phi = checks.numbers(name, Phi)
     if len(Phi.shape) != 2 or 0 in Phi.shape:
-        raise ValueError(f"Phi must have shape (M, N) with M, N >= 1, not {Phi.shape}.")
+        raise ValueError(f"{name} must have shape (M, N) with M, N >= 1, not {Phi.shape}.")
     if not is_operator:
-        return Phi
+        return np.asarray(Phi)
     checks.memory(
         f"The workspace for an operator of shape {Phi.shape}",
         100 * int(Phi.shape[0]) + 600 * int(Phi.shape[1]),  # less than any solve takes
         "Split the problem into parts.",
     )
-    return wrap(Phi)
+    return wrap(Phi, name, real)
 
 
-def check_signals(given: Any, shape: tuple[int, int]) -> Array:
+def check_room(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    """Refuse a dense Phi whose workspace would pass the memory limit."""
+    M, N = shape
+    checks.memory(
+        f"The workspace for a dense Phi of shape {shape}",
+        (2 * M * N + min(M, N) ** 2) * (16 if dtype.kind == "c" else 8),
+        'Only method="ep" can do without it: give that a LinearOperator or a sparse array.',
+    )
+
+
+def check_joint_room(Phi: Matrix, y: Array) -> None:
+    """Refuse more joint signals than there is room for, before any copy of them is made."""
+    (M, N), itemsize = Phi.shape, 16 if "c" in (Phi.dtype.kind, y.dtype.kind) else 8
+    checks.memory(
+        f"Solving a y of shape {y.shape} jointly",
+        (2 * M + 4 * N) * y.shape[1] * itemsize,  # y, a residual, and x here and in the result
+        "Pass fewer joint signals.",
+    )
+
+
+def check_signals(given: Any, shape: tuple[int, ...]) -> Array:
     """Return y as a numeric (M,) or (M, T) array, for a Phi of the given shape."""
     y, M = checks.numbers("y", given), shape[0]
     if y.ndim not in (1, 2) or y.size == 0 or len(y) != M:
@@ -67,7 +87,7 @@ def check_groups(groups: Any, N: int) -> Indices:
 
 
 def make_design(
-    Phi: Any,
+    Phi: Matrix,
     is_complex: bool,
     L: int,
     labels: Indices | None = None,
@@ -79,25 +99,19 @@ def make_design(
     A sparse array or an operator is made dense if it has at most `dense_up_to` entries.
     """
     M, N = Phi.shape
-    is_array = isinstance(Phi, np.ndarray)
-    is_complex = is_complex or (Phi.dtype.kind == "c" if is_array else Phi.is_complex)
-    dtype = np.dtype(complex if is_complex else float)
-    if is_array or M * N <= dense_up_to:
-        checks.memory(
-            f"The workspace for a dense Phi of shape {Phi.shape}",
-            (2 * M * N + min(M, N) ** 2) * dtype.itemsize,
-            'Only method="ep" can do without it: give that a LinearOperator or a sparse array.',
-        )
-        Phi = np.asarray(Phi if is_array else Phi.toarray(), dtype)
+    dtype = np.dtype(complex if is_complex or Phi.dtype.kind == "c" else float)
+    if isinstance(Phi, np.ndarray) or M * N <= dense_up_to:
+        check_room(Phi.shape, dtype)
+        Phi = np.asarray(Phi if isinstance(Phi, np.ndarray) else Phi.toarray(), dtype)
         if not Phi.flags.aligned or any(step % dtype.itemsize for step in Phi.strides):
             Phi = Phi.copy()
     order = None if labels is None else np.argsort(labels, kind="stable").astype(np.intc)
     return Design(Phi, min(L, N), order, labels, grouped, dtype)
 
 
-def make_plain_design(Phi: Any, is_complex: bool) -> Design:
+def make_plain_design(Phi: Matrix, is_complex: bool) -> Design:
     """Prepare a checked Phi as an operator in the caller's units, with every column kept."""
-    operator = Given(Phi)
+    operator = Given(wrap(Phi), np.ones(Phi.shape[1]))
     dtype = np.dtype(complex if is_complex or operator.is_complex else float)
     return Design(operator, Phi.shape[1], dtype=dtype)
 
@@ -111,7 +125,8 @@ def block_labels(columns: Indices, starts: Indices, N: int) -> Indices:
 
 def densify(design: Design) -> Design:
     """Return an operator's design as a matrix's, with the same columns and blocks."""
-    labels, kept = block_labels(design.columns, design.starts, design.n_given), design.columns
-    Phi = design.operator.toarray()
-    Phi[:, np.setdiff1d(np.arange(design.n_given), kept)] = 0
+    labels = block_labels(design.columns, design.starts, design.n_given)
+    norms = np.zeros(design.n_given)
+    norms[design.columns] = design.norms
+    Phi = Given(design.operator, norms)
     return make_design(Phi, design.dtype.kind == "c", 1, labels, design.grouped)

@@ -1,14 +1,19 @@
-"""The posterior covariance of a result, rebuilt on demand by the posterior kernel."""
+"""The posterior covariance of a result, rebuilt on demand by the posterior kernel.
+
+The correlations are those of a Gaussian prior that the method saved. They are rescaled to the
+deviations that it reported, which for the default method are not quite that Gaussian's.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky
+import scipy
 
 from divsbl._core import Design, Gaussian
+from divsbl._input.frame import Frame
 from divsbl._input.problem import block_labels, check_matrix, make_design
-from divsbl._operators import UnitColumns, dense
+from divsbl._operators import Given, Operator, UnitColumns, dense
 from divsbl._parallel.threads import is_small, one_blas_thread
 from divsbl._result.state import Layout, State
 from divsbl._typing import Array, Reals
@@ -17,20 +22,11 @@ from divsbl._typing import Array, Reals
 MOST_SOLVES = 1000
 
 
-def rebuild_design(
-    Phi: Any, layout: Layout, states: Sequence[State], is_complex: bool, count: int
-) -> Design:
-    """Prepare the caller's Phi as the solver had it, for the covariance of `count` entries."""
-    Phi = check_matrix(Phi)
-    if Phi.shape != layout.shape:
-        raise ValueError(f"Phi must be the {layout.shape} matrix that was solved, not {Phi.shape}.")
-    labels = block_labels(layout.columns, layout.starts, layout.shape[1])
-    can_solve = count <= MOST_SOLVES and not any(state.is_correlated for state in states)
-    dense_up_to = dense.AFFORDABLE if can_solve else np.inf
-    design = make_design(Phi, is_complex, 1, labels, dense_up_to=dense_up_to)
-    if not np.array_equal(design.columns, layout.columns):
-        raise ValueError("Phi must be the matrix that was solved; its zero columns differ.")
-    return design
+class Factors(NamedTuple):
+    """A covariance in the caller's order: root root^H - Z Z^H, or Z Z^H if there is no root."""
+
+    root: Any  # sparse, with one row for each of the caller's unknowns
+    Z: Array
 
 
 def check_indices(indices: Any, N: int) -> Array:
@@ -45,62 +41,138 @@ def check_indices(indices: Any, N: int) -> Array:
     raise ValueError(f"indices must pick from the {N} entries of x, as 1-D; not {indices!r}.")
 
 
-def fill_covariance(out: Array, state: State, design: Design, wanted: Array, std: Reals) -> None:
-    """Write the covariance of the `wanted` entries, rescaled to a diagonal of std**2."""
-    from scipy import sparse
+def rebuild_design(
+    Phi: Any, frame: Frame | None, layout: Layout, states: Sequence[State], dtype: Any, count: int
+) -> Design:
+    """Prepare the caller's Phi as the solver had it, for the covariance of `count` entries."""
+    Phi = check_matrix(Phi, real=frame is not None and frame.real)
+    shape = layout.shape if frame is None else frame.shape
+    if Phi.shape != shape:
+        raise ValueError(f"Phi must be the {shape} matrix that was solved, not {Phi.shape}.")
+    Phi = Phi if frame is None else frame.plain_matrix(Phi)
+    if isinstance(Phi, Operator) and layout.norms is not None:
+        norms = np.zeros(Phi.shape[1])
+        norms[layout.columns] = layout.norms
+        Phi = Given(Phi, norms)
+    labels = block_labels(layout.columns, layout.starts, layout.shape[1])
+    can_solve = count <= MOST_SOLVES and not any(state.is_correlated for state in states)
+    dense_up_to = dense.AFFORDABLE if can_solve else np.inf
+    design = make_design(Phi, dtype.kind == "c", 1, labels, dense_up_to=dense_up_to)
+    if not np.array_equal(design.columns, layout.columns):
+        raise ValueError("Phi must be the matrix that was solved; its zero columns differ.")
+    return design
 
-    if not state.scale or not design.shape[1]:
+
+def picking(wanted: Array, N: int, basis: Operator | None) -> Any:
+    """The rows, sparse or dense, that make ``x[wanted]`` from the solver's unknowns."""
+    pick = scipy.sparse.eye_array(N, format="csr")[wanted]
+    if basis is None or not len(wanted):
+        return pick
+    return basis.apply(pick.T.toarray(), adjoint=True).conj().T
+
+
+def fill_covariance(
+    out: Array, state: State, design: Design, layout: Layout, pick: Any, std: Reals
+) -> None:
+    """Write the covariance of ``pick @ c`` but for a factor, where c has this `std`."""
+    if not (state.scale and design.shape[1] and out.size):
         return
-    # Row k picks entry wanted[k] from the solver's order. A zero column has an empty row.
-    pick = sparse.eye_array(design.n_given, format="csr")[wanted][:, design.columns]
-    with one_blas_thread(is_small(design.shape)):
-        (_by_factoring if design.operator is None else _by_solving)(out, state, design, pick)
-    diagonal = out.diagonal().real
-    weight = np.divide(std, np.sqrt(np.abs(diagonal)), out=np.zeros_like(std), where=diagonal > 0)
-    out *= weight
-    out *= weight[:, None]
-    np.fill_diagonal(out, std**2)
-
-
-def _by_factoring(out: Array, state: State, design: Design, pick: Any) -> None:
-    """Write K (I - H) K^H, which is the covariance but for G; see posterior.pyx."""
-    from scipy import sparse
-
     assert state.variances is not None
-    M, correlated = design.shape[0], state.is_correlated
-    posterior = Gaussian(design, 1, "dense" if correlated else "diagonal")
-    posterior.deviation[:] = np.sqrt(state.variances)
-    if correlated:
-        roots = [cholesky(B, lower=True) for B in state.correlations(design.starts)]
+    # An operator's norms were estimates, and the saved variances are in the units that they gave.
+    units = 1 if layout.norms is None else design.norms / layout.norms
+    deviation = np.sqrt(state.variances) * units
+    with one_blas_thread(is_small(design.shape)):
+        if design.operator is not None:
+            _by_solving(out, design, deviation, state.noise, pick)
+            return
+        root, Z = _factor(state, design, deviation, std / (std.max() or 1))
+        Z = pick @ Z
+        np.matmul(Z, Z.conj().T, out=out)
+        if root is not None:
+            rows = pick @ root
+            np.negative(out, out=out)
+            prior = scipy.sparse.coo_array(rows @ rows.conj().T)
+            out[prior.row, prior.col] += prior.data
+
+
+def rescale(covariance: Array, std: Reals) -> None:
+    """Give `covariance` the diagonal std**2, and keep its correlations."""
+    weight = _ratio(std, covariance.diagonal().real)
+    covariance *= weight
+    covariance *= weight[:, None]
+    np.fill_diagonal(covariance, std**2)
+
+
+def deviations_through(basis: Operator, state: State, design: Design, std: Reals) -> Reals:
+    """The deviations of ``basis @ c``, where c has this `std`.
+
+    They count the correlations in c if Phi is a matrix. For an operator that would take thousands
+    of products, so there the entries of c are taken as independent.
+    """
+    unit = std.max()
+    if not unit:
+        return np.zeros(basis.shape[0])
+    if design.operator is not None or state.variances is None:
+        return np.asarray(unit * np.sqrt(basis.spread((std / unit) ** 2)))
+    root, Z = _factor(state, design, np.sqrt(state.variances), std / unit)
+    variance = _row_power(basis.apply(Z))
+    if root is not None and basis.spread_is_exact and not state.is_correlated:
+        variance = basis.spread(_row_power(root)) - variance
+    elif root is not None:
+        slabs = (root[:, first : first + 256].toarray() for first in range(0, root.shape[1], 256))
+        variance = sum(_row_power(basis.apply(slab)) for slab in slabs) - variance
+    return np.asarray(unit * np.sqrt(np.maximum(variance, 0)))
+
+
+def _factor(state: State, design: Design, deviation: Reals, std: Reals) -> Factors:
+    """Factor K (I - H) K^H, which is the covariance but for G, and rescale it to `std`.
+
+    posterior.pyx defines those matrices.
+    """
+    sparse, (M, N) = scipy.sparse, design.shape
+    posterior = Gaussian(design, 1, "dense" if state.is_correlated else "diagonal")
+    posterior.deviation[:] = deviation
+    K = sparse.eye_array(N)
+    if state.is_correlated:
+        roots = [scipy.linalg.cholesky(B, lower=True) for B in state.correlations(design.starts)]
         posterior.root[:] = np.concatenate([root.ravel("F") for root in roots])
-        pick = pick @ sparse.csr_array(sparse.block_diag(list(map(sparse.coo_array, roots))))
+        K = sparse.block_diag(list(map(sparse.coo_array, roots)))
     posterior.infer(np.zeros((M, 1), design.dtype), state.noise)
 
-    rows = pick[:, posterior.active]
-    Z = rows @ posterior.whitened.conj().T
-    np.matmul(Z, Z.conj().T, out=out)
-    if len(posterior.active) > M:
-        prior = (rows @ rows.conj().T).tocoo()
-        np.negative(out, out=out)
-        out[prior.row, prior.col] += prior.data
+    # A zero column has an empty row.
+    place = sparse.eye_array(design.n_given, format="csc")[:, design.columns]
+    root = sparse.csc_array(place @ K)[:, posterior.active]
+    Z = root @ posterior.whitened.conj().T
+    is_wide = len(posterior.active) > M
+    weight = _ratio(std, _row_power(root) - _row_power(Z) if is_wide else _row_power(Z))
+    Z *= weight[:, None]
+    return Factors(sparse.csc_array(sparse.diags_array(weight) @ root) if is_wide else None, Z)
 
 
-def _by_solving(out: Array, state: State, design: Design, pick: Any) -> None:
-    """Write I - H for a diagonal prior, with one run of conjugate gradients per entry."""
-    from scipy.sparse.linalg import LinearOperator, cg
-
-    assert state.variances is not None
-    Phi, M = UnitColumns(design), design.shape[0]
-    deviation, noise = np.sqrt(state.variances)[:, None], state.noise
-    C = LinearOperator(
+def _by_solving(out: Array, design: Design, deviation: Reals, noise: float, pick: Any) -> None:
+    """Write P (I - H) P^H for a diagonal prior, by conjugate gradients for each row of P."""
+    Phi, M, G = UnitColumns(design), design.shape[0], deviation[:, None]
+    C = scipy.sparse.linalg.LinearOperator(
         (M, M),
-        lambda p: Phi.forward(deviation**2 * Phi.adjoint(p[:, None]))[:, 0] + noise * p,
+        lambda p: Phi.forward(G**2 * Phi.adjoint(p[:, None]))[:, 0] + noise * p,
         dtype=design.dtype,
     )
+    sizes = deviation / design.norms
+    P = pick[:, design.columns] @ scipy.sparse.diags_array(sizes / (sizes.max() or 1))
     for k in range(len(out)):
-        unit = pick[[k]].toarray().T.astype(design.dtype)
-        solution, failed = cg(C, Phi.forward(deviation * unit)[:, 0], rtol=1e-7, maxiter=5000)
+        p = (np.eye(1, len(out), k) @ P).conj().T.astype(design.dtype)
+        target = Phi.forward(G * p)[:, 0]
+        solution, failed = scipy.sparse.linalg.cg(C, target, rtol=1e-7, maxiter=5000)
         if failed:
             raise ValueError("Phi is too ill-conditioned for this: pass it as a dense array.")
-        out[:, k] = (pick @ (unit - deviation * Phi.adjoint(solution[:, None])))[:, 0]
+        out[:, k] = (P @ (p - G * Phi.adjoint(solution[:, None])))[:, 0]
     out[:] = (out + out.conj().T) / 2
+
+
+def _row_power(A: Any) -> Reals:
+    return np.asarray((A * A.conj()).real.sum(axis=1))
+
+
+def _ratio(std: Reals, variance: Reals) -> Reals:
+    """std / sqrt(variance), or zero where rounding has left no variance."""
+    return np.divide(std, np.sqrt(np.abs(variance)), out=np.zeros_like(std), where=variance > 0)

@@ -3,6 +3,7 @@ py.install_sources(
   'covariance.py',
   'credible.py',
   'migration.py',
+  'restore.py',
   'result.py',
   'stack.py',
   'state.py',

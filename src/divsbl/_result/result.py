@@ -11,7 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from divsbl._input import checks
-from divsbl._result.covariance import check_indices, fill_covariance, rebuild_design
+from divsbl._input.frame import Frame
+from divsbl._result.covariance import (
+    check_indices,
+    fill_covariance,
+    picking,
+    rebuild_design,
+    rescale,
+)
 from divsbl._result.credible import credible_sets
 from divsbl._result.migration import migrate
 from divsbl._result.state import Layout, State
@@ -20,7 +27,7 @@ from divsbl._typing import Array, Indices
 # The fields that gain a last axis of T for T independent problems.
 PER_SIGNAL = (
     "x", "std", "p_nonzero", "gamma", "coefficients", "noise_var", "p_outlier",
-    "penalty", "epsilon", "sparsity", "n_iter", "converged", "model",
+    "penalty", "epsilon", "sparsity", "n_iter", "converged", "model", "_coefficient_std",
 )  # fmt: skip
 
 
@@ -77,13 +84,17 @@ class Result:
     model: Any
     _layout: Layout
     _state: State | tuple[State, ...]  # one for each independent problem
+    _frame: Frame | None = None  # how the problem was restated; `_layout` describes the new one
+    _coefficient_std: Array | None = None
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(migrate(fields) if isinstance(fields["_state"], dict) else fields)
 
     @property
     def beta(self) -> Any:
-        """The noise precision, ``1 / noise_var``."""
+        """The noise precision, ``1 / noise_var``, or the pseudo-inverse of a covariance."""
+        if np.ndim(self.noise_var) == np.ndim(self.n_iter) + 2:
+            return np.linalg.pinv(self.noise_var.T, hermitian=True).T
         with np.errstate(divide="ignore", over="ignore"):
             return None if self.noise_var is None else np.reciprocal(self.noise_var)
 
@@ -188,11 +199,19 @@ class Result:
         shape = (len(wanted), len(wanted), *np.shape(self.n_iter))
         size = math.prod(shape) * self.x.itemsize
         checks.memory(f"A covariance of shape {shape}", size, "Pass fewer indices, or use std.")
-        design = rebuild_design(Phi, self._layout, states, np.iscomplexobj(self.x), len(wanted))
+        frame, layout = self._frame, self._layout
+        basis = None if frame is None else frame.basis
+        if basis is not None:
+            size = len(wanted) * max(basis.shape) * self.x.itemsize
+            checks.memory("The basis at those indices", size, "Pass fewer indices, or use std.")
+        design = rebuild_design(Phi, frame, layout, states, self.x.dtype, len(wanted))
+        pick = picking(wanted, len(self.x), basis)
+        solved = self.std if self._coefficient_std is None else self._coefficient_std
         out = np.zeros((*shape[:2], len(states)), design.dtype, order="F")
-        std = self.std.reshape(len(self.x), -1)[wanted]
         for t, state in enumerate(states):
-            fill_covariance(out[..., t], state, design, wanted, std[:, t])
+            std = solved.reshape(len(solved), -1)[:, t]
+            fill_covariance(out[..., t], state, design, layout, pick, std)
+            rescale(out[..., t], self.std.reshape(len(self.x), -1)[wanted, t])
         return out.reshape(shape, order="F")
 
     @property
@@ -208,7 +227,7 @@ class Result:
             if self.p_nonzero is not None:
                 likely = self.p_nonzero.reshape(len(self.p_nonzero), -1)[:, 0] > 0.5
                 parts.append(f"likely_nonzero={likely.sum()}")
-            if np.isscalar(self.noise_var):
+            if self.noise_var is not None and not np.ndim(self.noise_var):
                 parts.append(f"noise_var={self.noise_var:.3g}")
             parts += [f"n_iter={self.n_iter}", f"converged={self.converged}"]
         return f"Result({', '.join(parts)})"

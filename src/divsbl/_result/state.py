@@ -1,7 +1,6 @@
 """What a result keeps beside its fields, for `B`, `covariance`, `credible_sets` and `init=`."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import toeplitz
@@ -17,6 +16,7 @@ class Layout:
     columns: Indices
     starts: Indices
     grouped: bool = False  # the blocks are the caller's `groups`
+    norms: Reals | None = None  # of those columns, as the solver took them
 
 
 @dataclass(eq=False, kw_only=True)
@@ -31,9 +31,9 @@ class State:
     # The variances (N,) of a diagonal Gaussian prior whose posterior has about the right
     # correlations. Without them the prior is G B G, with G^2 = `gamma`.
     prior_var: Reals | None = None
-    # A sparse (effects, N) array: the probability that each effect lies in each column. An effect
-    # that is a group has its probability in every column of that group.
-    effects: Any = None
+    # (effects, N): the probability that each effect exists and lies in each column. The columns
+    # of a group share its probability, so a row sums to at most 1.
+    effects: Reals | None = None
 
     # `Task.result` fills these.
     gamma: Reals | None = None

@@ -51,7 +51,8 @@ class Method(ABC):
         if self.noise_var is not None:
             self.noise_var = checks.number("noise_var", self.noise_var)
         shape = (design.shape[0], design.n_given)
-        self.layout = Layout(shape, design.columns.copy(), design.starts.copy(), design.grouped)
+        columns, starts = design.columns.copy(), design.starts.copy()
+        self.layout = Layout(shape, columns, starts, design.grouped, design.norms.copy())
 
     @abstractmethod
     def fit(self, task: Task) -> Result:

@@ -104,3 +104,12 @@ def test_large_problems_keep_their_threads():
     with threadpool_limits(2):
         divsbl.solve(p.Phi, p.y, callback=lambda _: seen.update(blas_threads()))
     assert seen == {2}
+
+
+def test_mkl_follows_its_global_limit_after_a_solve():
+    mkl = next((library for library, _ in _libraries() if library.internal_api == "mkl"), None)
+    if mkl is None:
+        pytest.skip("needs MKL")
+    mkl.set_num_threads(0)  # no limit for this thread
+    assert threads_while_solving() == {1}
+    assert mkl.set_num_threads(0) == 0

@@ -178,11 +178,14 @@ def test_single_precision_operator_without_noise():
     assert fit.n_iter < 20
 
 
-@pytest.mark.parametrize("kind", ["blur", "thin"])
+@pytest.mark.parametrize("kind", ["blur", "thin", "heavy tails"])
 def test_coherent_operator_of_middling_size_is_solved_exactly(kind):
     rng, t = np.random.default_rng(0), np.arange(1800)
     if kind == "blur":
         Phi = aslinearoperator(np.exp(-((t[::3, None] - t) ** 2) / 18))
+    elif kind == "heavy tails":
+        Phi = sparse.random_array((600, 1800), density=14 / 600, random_state=rng)
+        Phi.data = rng.lognormal(0, 2, Phi.nnz)
     else:
         Phi = sparse.random_array((600, 1800), density=3 / 600, random_state=rng)
     y = noisy(rng, Phi @ runs(rng, 1800))

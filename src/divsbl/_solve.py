@@ -203,8 +203,8 @@ def solve(
     if unfinished:
         which = f" on {unfinished} of {y.shape[1]} signals" if is_batch else ""
         warnings.warn(
-            f"{source} did not reach tol={solver.tol:g} within max_iter="
-            f"{solver.max_iter} iterations{which}. Raise either, or use the last iterate as it is.",
+            f"{source} {solver.shortfall()}{which}. Raise the limit, or use the last iterate as "
+            "it is.",
             CONVERGENCE_CATEGORY.get(),
             stacklevel=2,
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -147,30 +147,26 @@ class Task:
         are, so they are in the caller's units.
         """
 
-        def like_x(values: Array) -> Array:
-            return values if self.is_vector else np.repeat(values[:, None], x.shape[1], axis=1)
+        T, state = x.shape[1], state or State()
+        x, std, p, prior, noise_var = self.design.answer(
+            self.scale, self.stated_noise, T, x, variance, p_nonzero, gamma, noise
+        )
+        state.scale, state.noise = self.scale, float(noise or 0)
+        if gamma is not None and state.prior_var is None:
+            state.gamma = np.array(gamma)
 
-        restore, scale = self.design.restore, self.scale
-        fields: dict[str, Any] = {}
-        state = state or State()
-        state.scale = scale
-        if variance is not None:
-            fields["std"] = like_x(restore(np.sqrt(variance), scale, 1))
-        if p_nonzero is not None:
-            fields["p_nonzero"] = like_x(restore(p_nonzero, scale, 0))
-        if gamma is not None:
-            fields["gamma"] = restore(gamma, scale, 2)
-            if state.prior_var is None:
-                state.gamma = np.array(gamma)
-        if p_outlier is not None:
-            each = np.broadcast_to(p_outlier.reshape(len(self.y), -1), self.y.shape)
-            fields["p_outlier"] = np.array(each[:, 0] if self.is_vector else each, float)
-        if noise is not None:
-            stated = self.stated_noise
-            state.noise = float(noise)
-            fields["noise_var"] = float(noise) * scale * scale if stated is None else stated
+        def per_signal(values: Array) -> Array:
+            if self.is_vector:
+                return values.ravel()
+            return np.repeat(values[:, None], T, axis=1) if values.ndim == 1 else values
+
         return Result(
-            x=restore(x[:, 0] if self.is_vector else x, scale, 1),
+            x=per_signal(x),
+            std=None if variance is None else per_signal(std),
+            p_nonzero=None if p_nonzero is None else per_signal(p),
+            gamma=None if gamma is None else prior,
+            noise_var=None if noise is None else noise_var,
+            p_outlier=None if p_outlier is None else per_signal(np.array(p_outlier)),
             n_iter=n_iter,
             converged=converged,
             method=self.method,
@@ -180,5 +176,4 @@ class Task:
             sparsity=sparsity,
             _layout=self.layout,
             _state=state,
-            **fields,
         )

@@ -82,7 +82,7 @@ class Frame:
             whole = np.zeros((len(self.originals) + 1, *p_outlier.shape[1:]))
             whole[self.kept] = p_outlier
             p_outlier = whole[self.originals]  # EMPTY picks the spare row of zeros
-        return np.max(np.split(p_outlier, 1 + self.is_stacked), axis=0)
+        return np.asarray(np.max(np.split(p_outlier, 1 + self.is_stacked), axis=0))
 
     def _mix_rows(self, A: Matrix) -> Matrix:
         A = A if self.whitener is None else compose(self.whitener, A)

@@ -17,7 +17,6 @@ class Operator(ABC):
 
     shape: tuple[int, int]
     is_complex: bool
-    is_thin: bool = False  # most columns rest on so few rows that each has a tau of its own
     spread_is_exact: bool = False
     rounding: float = 0.0  # the relative error of a product, if it is worse than a double's
 
@@ -28,6 +27,11 @@ class Operator(ABC):
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(complex if self.is_complex else float)
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether most columns are known to rest on so few rows that each has a tau of its own."""
+        return False
 
     def apply(self, x: Array, adjoint: bool = False) -> Array:
         """Phi @ x or Phi^H @ x for any 2-D x. A real operator may drop imaginary parts."""

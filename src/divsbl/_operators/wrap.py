@@ -45,8 +45,20 @@ class Sparse(Operator):
         self.matrix = scipy.sparse.csc_array(Phi, dtype=self.dtype, copy=True)
         self.matrix.sum_duplicates()
         _check_finite(name, self.matrix.data)
-        self.is_thin = bool(np.median(np.diff(self.matrix.indptr)) < 5)
         self.adjoint = self.matrix.T.conj(copy=False)
+
+    @property
+    def is_thin(self) -> bool:
+        """Few entries in a typical column, or heavy tails that leave its weight on a few.
+
+        A unit column of n equal entries has a sum of fourth powers of 1 / n. Where that makes n
+        under 2.5, products gave errors many times those of the dense copy.
+        """
+        counts, norms = np.diff(self.matrix.indptr), self.column_norms()
+        shares = np.abs(self.matrix.data) / np.repeat(np.where(norms > 0, norms, 1), counts)
+        fourth = np.bincount(np.repeat(np.arange(len(counts)), counts), shares**4, len(counts))
+        seen = norms > 0
+        return bool(np.median(counts[seen]) < 5 or np.median(fourth[seen]) > 1 / 2.5)
 
     def product(self, x: Array, adjoint: bool) -> Array:
         matrix = self.adjoint if adjoint else self.matrix
@@ -128,8 +140,8 @@ class Implicit(Operator):
         except (NotImplementedError, AttributeError) as error:
             raise TypeError(f"{name} has no adjoint. Define rmatvec, as {name}^H @ y.") from error
         self.row_sketch, self.first_response = forward[:, 0], backward
-        left, right = np.vdot(w, forward).item(), np.vdot(backward, u).item()
-        left = left.real if self.real else left
+        left, right = np.vdot(w, forward), np.vdot(backward, u)
+        left = np.real(left) if self.real else left
         # Either is about as large as these norms; the margin admits single precision.
         size = np.hypot(scipy.linalg.norm(forward[:, 0]), scipy.linalg.norm(backward[:, 0]))
         gap = abs(left - right) / size if size else 0.0

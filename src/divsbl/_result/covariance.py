@@ -83,7 +83,8 @@ def fill_covariance(
     deviation = np.sqrt(state.variances) * units
     with one_blas_thread(is_small(design.shape)):
         if design.operator is not None:
-            _by_solving(out, design, deviation, state.noise, pick)
+            noise = state.noise if state.row_noise is None else state.row_noise
+            _by_solving(out, design, deviation, noise, pick)
             return
         root, Z = _factor(state, design, deviation, std / (std.max() or 1))
         Z = pick @ Z
@@ -130,7 +131,12 @@ def _factor(state: State, design: Design, deviation: Reals, std: Reals) -> Facto
     posterior.pyx defines those matrices.
     """
     sparse, (M, N) = scipy.sparse, design.shape
-    posterior = Gaussian(design, 1, "dense" if state.is_correlated else "diagonal")
+    white = design
+    if state.row_noise is not None:
+        weights = np.sqrt(np.maximum(state.noise / state.row_noise, 1e-100))
+        white = Design(design.matrix * weights[:, None], N)
+        deviation = deviation * white.norms
+    posterior = Gaussian(white, 1, "dense" if state.is_correlated else "diagonal")
     posterior.deviation[:] = deviation
     K = sparse.eye_array(N)
     if state.is_correlated:
@@ -149,7 +155,7 @@ def _factor(state: State, design: Design, deviation: Reals, std: Reals) -> Facto
     return Factors(sparse.csc_array(sparse.diags_array(weight) @ root) if is_wide else None, Z)
 
 
-def _by_solving(out: Array, design: Design, deviation: Reals, noise: float, pick: Any) -> None:
+def _by_solving(out: Array, design: Design, deviation: Reals, noise: Any, pick: Any) -> None:
     """Write P (I - H) P^H for a diagonal prior, by conjugate gradients for each row of P."""
     Phi, M, G = UnitColumns(design), design.shape[0], deviation[:, None]
     C = scipy.sparse.linalg.LinearOperator(

@@ -1,14 +1,15 @@
 """Credible sets: where each effect lies."""
 
+from typing import Any
+
 import numpy as np
 
+from divsbl._input import checks
 from divsbl._result.state import Layout
 from divsbl._typing import Array, Indices, Reals
 
 
-def credible_sets(
-    p_nonzero: Reals, effects: Reals | None, layout: Layout, level: float
-) -> list[Indices]:
+def credible_sets(p_nonzero: Reals, effects: Any, layout: Layout, level: float) -> list[Indices]:
     """See `Result.credible_sets`. `p_nonzero` is in the caller's order, `effects` the solver's."""
     # A place is a group if there are groups, and otherwise a column.
     edges = layout.starts if layout.grouped else np.arange(len(layout.columns) + 1)
@@ -18,7 +19,7 @@ def credible_sets(
         surety = np.maximum.reduceat(p_nonzero[layout.columns], edges[:-1])
         found = list(np.flatnonzero(surety >= level)[:, None])
     else:
-        found = [_fewest(np.add.reduceat(row, edges[:-1]), level) for row in effects]
+        found = [_fewest(row[edges[:-1]], level) for row in checks.numbers("effects", effects)]
     sets = {
         tuple(sorted(j for i in places for j in layout.columns[edges[i] : edges[i + 1]]))
         for places in found

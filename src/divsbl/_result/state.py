@@ -1,6 +1,7 @@
 """What a result keeps beside its fields, for `B`, `covariance`, `credible_sets` and `init=`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import toeplitz
@@ -31,9 +32,11 @@ class State:
     # The variances (N,) of a diagonal Gaussian prior whose posterior has about the right
     # correlations. Without them the prior is G B G, with G^2 = `gamma`.
     prior_var: Reals | None = None
-    # (effects, N): the probability that each effect exists and lies in each column. The columns
-    # of a group share its probability, so a row sums to at most 1.
-    effects: Reals | None = None
+    # (M,) each row's noise variance in that Gaussian model, if they are not all `noise`.
+    row_noise: Reals | None = None
+    # (effects, N), dense or sparse: the probability that each effect exists and lies in each
+    # column. That of a group stands in each of its columns.
+    effects: Any = None
 
     # `Task.result` fills these.
     gamma: Reals | None = None

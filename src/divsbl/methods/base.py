@@ -58,6 +58,10 @@ class Method(ABC):
     def fit(self, task: Task) -> Result:
         """Solve one problem, in which neither y nor Phi is zero."""
 
+    def shortfall(self) -> str:
+        """What the warning says of a solve that has not converged."""
+        return f"did not reach tol={self.tol:g} within max_iter={self.max_iter} iterations"
+
     def solve(
         self,
         y: Array,
@@ -74,7 +78,7 @@ class Method(ABC):
             init, callback, tick,
         )  # fmt: skip
         N = self.design.shape[1]
-        if scale and N:
+        if not self.design.is_empty(scale):
             fit = self.fit(task)
             return fit, not (fit.converged or task.stopped)
         # Nothing to explain, or nothing to explain it with: all of y is noise.

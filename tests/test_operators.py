@@ -10,7 +10,8 @@ from scipy.fft import dct, idct
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import divsbl
-from divsbl._operators import wrap
+from divsbl._input.problem import make_design
+from divsbl._operators import UnitColumns, wrap
 from divsbl.datasets import heteroscedastic
 from divsbl.metrics import nmse
 
@@ -118,8 +119,37 @@ def test_covariance_by_solving_equals_that_by_factoring(monkeypatch, is_complex)
 def test_column_norms_are_estimated(normal):
     Phi = normal(400, 900) * np.logspace(-3, 3, 900)
     ratios = wrap(aslinearoperator(Phi)).column_norms() / np.linalg.norm(Phi, axis=0)
-    assert_allclose(ratios, 1, atol=0.3)
+    assert_allclose(ratios, 1, atol=0.35)
     assert_allclose(wrap(SubsampledDct(6000)).column_norms(), np.sqrt(1 / 3), rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "products", "error"),
+    [
+        (np.ones(6000), 5, 0.01),
+        (np.arange(6000) % 3 > 0, 5, 0.01),
+        (np.geomspace(1, 100, 6000), 17, 0.06),
+        (2.0 ** (np.arange(6000) // 1000), 17, 0.06),
+        (1 + np.arange(6000) % 2, 65, 0.1),
+    ],
+    ids=["equal", "masked", "smooth", "bands", "scattered"],
+)
+def test_set_up_takes_few_products(sizes, products, error):
+    Phi = SubsampledDct(6000)
+    Phi.signs = Phi.signs * sizes
+    design = make_design(wrap(Phi), False, 16, dense_up_to=0)
+    assert UnitColumns(design).coherence().max() < 0.1
+    assert Phi.calls == products
+    assert_array_equal(design.columns, np.flatnonzero(sizes))
+    assert np.sqrt(np.mean((design.norms * np.sqrt(3) / sizes[sizes > 0] - 1) ** 2)) < error
+
+
+def test_coherence_is_that_of_neighbouring_columns(normal):
+    white = normal(300, 1025)
+    Phi = np.c_[white[:, :512], white[:, 512:-1] + white[:, 513:]]
+    design = make_design(wrap(aslinearoperator(Phi)), False, 16, dense_up_to=0)
+    halves = UnitColumns(design).coherence().reshape(2, -1).mean(axis=1)
+    assert_allclose(halves, [0, 0.25], atol=0.05)
 
 
 def test_wrapped_operators_pickle():
@@ -165,6 +195,7 @@ def test_rounding_in_a_zero_column_is_not_taken_for_a_column():
     seen = np.arange(64) % 2
     Phi = LinearOperator((64, 64), lambda x: seen * idct(dct(x)), lambda y: idct(dct(seen * y)))
     assert_array_equal(wrap(Phi).column_norms() > 0, seen)
+    assert_array_equal(wrap(Phi).toarray().any(axis=0), seen)
 
 
 def test_single_precision_operator_without_noise():

@@ -10,15 +10,20 @@ cdef enum Rule:
     ORTHOGONAL   # its rows are orthogonal and of one length
     NEITHER
 
+cdef enum Outcome:
+    DONE
+    DECLINED     # another kind of step should go on from these sites
+    RAN_AWAY     # the sites are not to be trusted
+
 cdef struct Shared:
     const Dictionary* d
     int T
     Rule rule
     double eigenvalue  # of Phi Phi^H, if its rows are orthogonal
-    bint holds         # the last step went as the rule predicts
+    Outcome outcome    # of the last step
     int n_steps
-    int n_stalls       # steps that neither lowered `power` nor were shorter than the one before
-    double movement    # the last squared step of r
+    int n_stalls       # steps that neither lowered `power` nor were the shortest so far
+    double movement    # that shortest squared step of r
     double* r          # (M, T) what z was back-projected from
     double* residual   # (M, T) room for y - Phi mu, which is r noise / power
     double power       # the mean of |r|^2,
@@ -27,7 +32,7 @@ cdef struct Shared:
     double noise       # what they leave of `power`
 
 
-cdef bint can_share(const Dictionary* d) noexcept nogil
+cdef bint can_share(const Dictionary* d, int T) noexcept nogil
 cdef void allocate_shared(Shared* s, const Dictionary* d, int T, Arena* arena) noexcept nogil
 cdef void start_shared(Shared* s) noexcept nogil
 cdef Status solve_shared(Shared* s, const Products* exact, const Products* fast, const double* y,

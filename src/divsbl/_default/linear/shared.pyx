@@ -19,7 +19,8 @@ from divsbl._kernels.blas cimport energy
 from divsbl._kernels.scalars cimport power
 from divsbl._kernels.status cimport OK
 
-cdef int FEWEST_ROWS = 100       # under this many, a whole solve by exact steps is as quick
+cdef double FEWEST_STEPS = 18    # that are worth starting on; a usual solve takes 10 to 15
+cdef double MOST_STEPS = 120     # past which the other steps, which converge faster, take over
 cdef double NARROWEST = 1.2      # N / M; nearer to square, tau and the noise are hard to tell apart
 cdef double GROWTH = 1.3         # of the power of r over its least, which chance does not explain
 cdef int PATIENCE = 4            # stalls
@@ -28,8 +29,16 @@ cdef double FEWEST_FREE = 30     # degrees of freedom, for the noise and for tau
 cdef double SINGLE_POWER = 1e-9  # single precision adds about 1e-13 to the power of r
 
 
-cdef bint can_share(const Dictionary* d) noexcept nogil:
-    return d.M * d.width >= FEWEST_ROWS and d.N >= NARROWEST * d.M
+cdef bint can_share(const Dictionary* d, int T) noexcept nogil:
+    return d.N >= NARROWEST * d.M and affordable_steps(d, T) >= FEWEST_STEPS
+
+
+cdef double affordable_steps(const Dictionary* d, int T) noexcept nogil:
+    """How many shared steps take as long as a solve by exact ones.
+
+    For each column, factoring costs M^2, and a shared step what the prior does for each signal.
+    """
+    return min(power(<double> d.M * d.width) / (400 * (1 + T * d.width)), MOST_STEPS)
 
 
 cdef void allocate_shared(Shared* s, const Dictionary* d, int T, Arena* arena) noexcept nogil:
@@ -47,43 +56,36 @@ cdef void start_shared(Shared* s) noexcept nogil:
 cdef Status solve_shared(Shared* s, const Products* exact, const Products* fast, const double* y,
                          const double* m, double v, double* z, double* columns,
                          double* rows) noexcept nogil:
-    """Update z (N, T) for the sites N(m, v), if `holds` is then set.
+    """Set `outcome`, and if that is DONE update z (N, T) for the sites N(m, v).
 
     `columns` (N, T) and `rows` (M, T) are overwritten.
     """
     cdef Py_ssize_t M = s.d.M * s.d.width * s.T, N = s.d.N * s.d.width * s.T, i
     cdef const Products* Phi = fast if s.power > SINGLE_POWER else exact
-    cdef double ratio = <double> N / M, g, last = s.power
+    cdef double ratio = <double> N / M, g, memory = 0, new, movement = 0
     cdef Status status = test_matrix(s, fast, columns, rows) if s.rule == UNTESTED else OK
-    s.holds = False
-    if status or s.rule == NEITHER:
+    s.outcome = DECLINED
+    if status or s.rule == NEITHER or s.n_steps > affordable_steps(s.d, s.T):
         return status
 
-    memcpy(s.residual, s.r, sizeof(double) * M if s.n_steps else 0)
     if s.rule == INDEPENDENT and s.n_steps:
         g = v / (v + s.tau)
+        memory = ratio * g
         for i in range(N):
             columns[i] = m[i] + g * (z[i] - m[i])
-        for i in range(M):
-            s.r[i] = y[i] + ratio * g * s.r[i]
     else:
         memcpy(columns, m, sizeof(double) * N)
-        memcpy(s.r, y, sizeof(double) * M)
+    if s.n_steps == 0:
+        memset(s.r, 0, sizeof(double) * M)
+        memset(rows, 0, sizeof(double) * M)
     if s.n_steps or energy(N, m) > 0:
         status = Phi.apply(Phi.context, False, s.T, columns, rows)
-        for i in range(M):
-            s.r[i] -= rows[i]
-    s.power = energy(M, s.r) * s.d.width / M
-    if s.n_steps:
-        for i in range(M):
-            s.residual[i] -= s.r[i]
-        g, s.movement = s.movement, energy(M, s.residual)
-        s.n_stalls += s.power > 0.95 * last and s.movement > 0.9 * g
-    s.n_steps += 1
-    s.holds = 0 < s.power < GROWTH * s.least and s.n_stalls < PATIENCE
-    if status or not s.holds:
+    for i in range(M):
+        new = y[i] - rows[i] + memory * s.r[i]
+        movement, s.r[i] = movement + power(new - s.r[i]), new
+    s.outcome = watch(s, energy(M, s.r) * s.d.width / M, movement)
+    if status or s.outcome != DONE:
         return status
-    s.least = min(s.least, s.power)
 
     status = Phi.apply(Phi.context, True, s.T, s.r, z)
     g = ratio / s.eigenvalue if s.rule == ORTHOGONAL else 1
@@ -93,8 +95,23 @@ cdef Status solve_shared(Shared* s, const Products* exact, const Products* fast,
     return status
 
 
+cdef Outcome watch(Shared* s, double new_power, double movement) noexcept nogil:
+    """Under either rule r shrinks to a floor, and then its steps do. Is that still so?
+
+    In theory each squared step is at most 1 - noise / power of the last. Half that fall is asked
+    for, which a few near-parallel columns that the test of Phi missed do not give.
+    """
+    s.n_stalls += (s.n_steps > 0 and new_power > 0.95 * s.least
+                   and movement > (1 - 0.5 * s.noise / s.power) * s.movement)
+    s.n_steps, s.power = s.n_steps + 1, new_power
+    s.least, s.movement = min(s.least, new_power), min(s.movement, movement)
+    if new_power == 0:
+        return DECLINED
+    return DONE if new_power < GROWTH * s.least and s.n_stalls < PATIENCE else RAN_AWAY
+
+
 cdef void split_power(Shared* s, double v) noexcept nogil:
-    """Set v, tau and the noise from `power`, of which the sites' errors can explain no more than all."""
+    """Set v, tau and the noise. The sites' errors cannot explain more than all of `power`."""
     cdef double ratio = <double> s.d.N / s.d.M, most = (1 - LEAST_SHARE) / ratio, g
     if s.rule == ORTHOGONAL:
         s.v = min(v, most * s.power)
@@ -111,9 +128,13 @@ cdef double shared_log_det(const Shared* s) noexcept nogil:
 
 
 cdef bint is_enough(const Shared* s, double noise) noexcept nogil:
-    """Whether a solve that has settled here would gain nothing from a variance for each site."""
+    """Whether a solve that has settled here would gain nothing from a variance for each site.
+
+    These steps find the noise for themselves, so one that is stated must agree with theirs.
+    """
     cdef double free = s.d.M * s.d.width * s.noise / s.power
-    return s.power < 1e-20 or (free > FEWEST_FREE and fabs(noise - s.noise) < 0.25 * s.power)
+    cdef double slack = (0.08 + 2 / sqrt(<double> s.d.M)) * s.power
+    return s.power < 1e-20 or (free > FEWEST_FREE and fabs(noise - s.noise) < slack)
 
 
 cdef Status test_matrix(Shared* s, const Products* Phi, double* u, double* w) noexcept nogil:
@@ -148,6 +169,7 @@ cdef Status test_matrix(Shared* s, const Products* Phi, double* u, double* w) no
         return status
     if fabs(mean / ratio - 1) < 0.02 + chance and variance < 0.02 * ratio:
         s.rule = ORTHOGONAL
-    elif fabs(mean / (ratio + 1) - 1) < 0.02 + 2 * chance and fabs(variance / ratio - 1) < 0.05 + 4 * chance:
+    elif (fabs(mean / (ratio + 1) - 1) < 0.02 + 2 * chance
+          and fabs(variance / ratio - 1) < 0.05 + 4 * chance):
         s.rule = INDEPENDENT
     return status

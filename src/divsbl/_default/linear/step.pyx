@@ -20,7 +20,8 @@ from divsbl._default.linear.probed cimport (
     allocate_probes, estimate_tau, solve_probes, start_probes, use_all_probes
 )
 from divsbl._default.linear.shared cimport (
-    allocate_shared, can_share, is_enough, shared_log_det, solve_shared, start_shared
+    DONE, RAN_AWAY, allocate_shared, can_share, is_enough, shared_log_det, solve_shared,
+    start_shared
 )
 from divsbl._kernels.arena cimport take_doubles
 from divsbl._kernels.blas cimport dot, energy
@@ -40,7 +41,7 @@ cdef Status prepare_dictionary(Dictionary* d) noexcept nogil:
     """Add to a matrix's `d` what every solve on it would otherwise repeat, or go without."""
     if d.N <= d.M:
         return add_gram(d)
-    return add_narrow(d) if can_share(d) or steps_per_factoring(d, 1) >= USUAL_STEPS else OK
+    return add_narrow(d) if can_share(d, 1) or steps_per_factoring(d, 1) >= USUAL_STEPS else OK
 
 
 cdef void allocate_linear(Linear* step, const Dictionary* d, int T, Route route,
@@ -48,7 +49,7 @@ cdef void allocate_linear(Linear* step, const Dictionary* d, int T, Route route,
     """Set up a zeroed `step`. `Phi` is NULL unless `d` holds no matrix."""
     cdef double size = <double> d.N * T * d.width
     step.d, step.T, step.arena = d, T, arena
-    step.may_share = route == AUTOMATIC and can_share(d)
+    step.may_share = route == AUTOMATIC and can_share(d, T)
     if Phi:
         step.Phi = step.fast = Phi[0]
         route = PROBED
@@ -174,8 +175,8 @@ cdef Status shared_step(Linear* step) noexcept nogil:
     for j in range(N):
         v += step.v[j] / N
     status = solve_shared(s, &step.Phi, &step.fast, step.y, step.m, v, step.z, step.mu, step.target)
-    step.sharing, step.ran_away = s.holds, not s.holds and s.n_steps > 1
-    if status or not s.holds:
+    step.sharing, step.ran_away = s.outcome == DONE, s.outcome == RAN_AWAY
+    if status or not step.sharing:
         return status
     gain, kept = s.v / (s.v + s.tau), s.noise / s.power
     for j in range(N):

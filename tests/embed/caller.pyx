@@ -14,10 +14,13 @@ cdef class Solver:
     cdef bint is_ep
 
     def __init__(self, Phi, method="ep", L=None, noise_var=None, max_iter=None,
-                 int[::1] groups=None):
+                 int[::1] groups=None, likelihood=None):
         cdef lib.divsbl_options options = lib.divsbl_default_options(
             lib.DIVSBL_EP if method == "ep" else lib.DIVSBL_EM)
         cdef double[::1] data = Phi.ravel("K").view(float)
+        if likelihood is not None:
+            options.likelihood = {"gaussian": lib.DIVSBL_GAUSSIAN, "robust": lib.DIVSBL_ROBUST,
+                                  "binary": lib.DIVSBL_BINARY}[likelihood]
         if L is not None:
             options.L = L
         if noise_var is not None:

@@ -51,6 +51,23 @@ def test_options(caller, method, options):
     assert_same(out, divsbl.solve(p.Phi, p.y, method=method, **options))
 
 
+@pytest.mark.parametrize("noise_var", [None, 0.5])
+@pytest.mark.parametrize("likelihood", [None, "gaussian", "robust", "binary"])
+def test_likelihoods_on_a_matrix_that_shares_variances(caller, likelihood, noise_var):
+    p, options = heteroscedastic(160, 300), {"likelihood": likelihood, "noise_var": noise_var}
+    solver = caller.Solver(p.Phi, **options)
+    for y in p.y + 50 * p.y.std() * (np.arange(160) < 5), p.y:
+        y = 1.0 * (y > 0) if likelihood == "binary" else y
+        assert_same(solver.solve(y), divsbl.solve(p.Phi, y, **options))
+
+
+def test_likelihoods_that_do_not_fit_are_refused(caller):
+    with pytest.raises(RuntimeError, match="out of range"):
+        caller.Solver(np.eye(3), "em", likelihood="robust")
+    with pytest.raises(RuntimeError, match="a sign is out of range"):
+        caller.Solver(np.eye(3), likelihood="binary").solve(np.array([1.0, 0, -1]))
+
+
 def test_zeros(caller):
     for Phi, y in (np.eye(3), np.zeros(3)), (np.zeros((3, 3)), np.ones(3)):
         assert_same(caller.Solver(Phi).solve(y), divsbl.solve(Phi, y))

@@ -19,8 +19,12 @@ class Estimate(TypedDict):
     r: Reals
     learned: Reals
     noise: float
+    row_noise: Reals | None
+    p_outlier: Reals | None
     evidence: float
     is_coherent: bool
+
+def prepare(design: Design) -> None: ...
 
 class Solver(Iteration):
     def __init__(
@@ -34,6 +38,8 @@ class Solver(Iteration):
         draws: float = 0,
         scale: str | Reals | None = None,
         ordered: bool = True,
+        likelihood: str | None = None,
+        weights: Reals | None = None,
         multiply: Callable[[Array, Array, bool], None] | None = None,
         coherence: Reals | None = None,
         rounding: float = 0,

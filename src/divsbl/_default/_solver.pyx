@@ -8,8 +8,10 @@ from divsbl._default.choose cimport (
     Chooser, Options, allocate_chooser, default_options, report_chooser, start_chooser,
     step_chooser, warm_chooser
 )
-from divsbl._default.inference cimport LEARNED, Estimate
-from divsbl._default.linear.step cimport AUTOMATIC, EXACT, PROBED
+from divsbl._default.inference cimport (
+    BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, LEARNED, ROBUST, Estimate
+)
+from divsbl._default.linear.step cimport AUTOMATIC, EXACT, PROBED, prepare_dictionary
 from divsbl._default.neighbours cimport distinctness
 from divsbl._default.scales cimport LEARNED_SCALE, STATED_SCALE, UNIT_COLUMNS
 from divsbl._kernels.products cimport Products
@@ -18,8 +20,14 @@ from divsbl._kernels.status cimport OK, OPERATOR_FAILED, Status
 cnp.import_array()
 
 ROUTES = {"auto": AUTOMATIC, "exact": EXACT, "probed": PROBED}
+LIKELIHOODS = {None: GAUSSIAN_OR_ROBUST, "gaussian": GAUSSIAN, "robust": ROBUST, "binary": BINARY}
 MAX_ITER = choose.MAX_ITER
 TOL = default_options().tol
+
+
+def prepare(Design design not None):
+    """Do now what every solve on this matrix would repeat. The GIL keeps that safe for threads."""
+    check(prepare_dictionary(&design.d))
 
 
 cdef Status apply_operator(void* context, bint adjoint, int n, const double* x,
@@ -46,15 +54,18 @@ cdef class Solver(Iteration):
 
     cdef Chooser c
     cdef Products Phi
-    cdef object y, multiply
+    cdef object y, weights, multiply
 
     def __init__(self, Design design, y, *, route, noise, tol, double draws=0, scale=None,
-                 bint ordered=True, multiply=None, coherence=None, double rounding=0):
+                 bint ordered=True, likelihood=None, weights=None, multiply=None, coherence=None,
+                 double rounding=0):
         cdef int T = y.shape[1], j
         cdef Options options = default_options()
         cdef double* given = <double*> address(coherence, cnp.NPY_DOUBLE, design.d.N)
         options.route, options.tol, options.draws, options.ordered = (
             ROUTES[route], tol, draws, ordered)
+        options.likelihood, self.weights = LIKELIHOODS[likelihood], weights
+        options.weights = <double*> address(weights, cnp.NPY_DOUBLE, design.d.M)
         options.noise = -1 if noise is None else noise
         options.least_noise = max(options.least_noise, (30 * rounding) ** 2)
         if isinstance(scale, str):
@@ -90,7 +101,7 @@ cdef class Solver(Iteration):
     def estimate(self):
         """The best so far, as views that the next step may overwrite."""
         cdef const Estimate* e = report_chooser(&self.c)
-        cdef Py_ssize_t N = self.design.d.N
+        cdef Py_ssize_t M = self.design.d.M, N = self.design.d.N
         return {
             "model": e.model.decode(),
             "mean": view(self, e.mean, self.design.typenum, N, self.c.problem.T),
@@ -101,6 +112,10 @@ cdef class Solver(Iteration):
             "r": view(self, e.r, cnp.NPY_DOUBLE, self.design.d.n_blocks),
             "learned": view(self, e.learned, cnp.NPY_DOUBLE, LEARNED),
             "noise": e.noise,
+            "row_noise": (None if e.likelihood == GAUSSIAN
+                          else view(self, e.row_noise, cnp.NPY_DOUBLE, M)),
+            "p_outlier": (None if e.likelihood != ROBUST
+                          else view(self, e.p_outlier, cnp.NPY_DOUBLE, M, self.c.problem.T)),
             "evidence": e.evidence,
             "is_coherent": e.is_coherent,
         }

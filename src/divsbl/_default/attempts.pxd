@@ -8,7 +8,7 @@ from divsbl._default.priors.prior cimport Prior
 ctypedef bint (*Sign)(const Problem* problem, const Estimate* best) noexcept nogil
 
 cdef struct Attempt:
-    Ep* ep                 # attempts that share a likelihood share this workspace
+    Ep* ep                 # a workspace that attempts may share
     Route route
     Prior prior
     Likelihood likelihood
@@ -22,4 +22,5 @@ cdef struct Attempt:
 
 
 cdef Inference attempt_inference(Attempt* state) noexcept nogil
+cdef bint leaves_outliers(const Problem* problem, const Estimate* best) noexcept nogil
 cdef bint leaves_much(const Problem* problem, const Estimate* best) noexcept nogil

@@ -22,6 +22,10 @@ cdef bint leaves_much(const Problem* problem, const Estimate* best) noexcept nog
             and best.unexplained > MUCH * problem.d.M / problem.rows)
 
 
+cdef bint leaves_outliers(const Problem* _problem, const Estimate* best) noexcept nogil:
+    return best.has_outliers
+
+
 cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
     cdef const Attempt* self = <Attempt*> state
     if self.guide:
@@ -32,8 +36,8 @@ cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noex
 cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept nogil:
     cdef Attempt* self = <Attempt*> state
     if self.ep.length == 0:
-        self.likelihood.allocate(self.likelihood.state, problem, &self.ep.linear, arena)
         allocate_ep(self.ep, problem, self.route, arena)
+    self.likelihood.allocate(self.likelihood.state, problem, &self.ep.linear, arena)
     self.prior.allocate(self.prior.state, problem, arena)
 
 
@@ -65,6 +69,8 @@ cdef Status step(void* state) noexcept nogil:
     cdef Attempt* self = <Attempt*> state
     cdef Status status = step_ep(self.ep)
     cdef double hope = self.ep.evidence + 10 * fabs(self.ep.evidence - self.last_evidence)
+    if status == OK and self.ep.linear.ran_away:
+        return start(state, self.ep.problem, self.rival)
     self.last_evidence = self.ep.evidence
     if status == OK and self.rival and self.ep.n_iter > 3 and hope < self.rival.evidence - 10 * TIE:
         return CONVERGED

@@ -1,7 +1,9 @@
 from divsbl._default.attempts cimport Attempt
 from divsbl._default.ep_state cimport Ep
 from divsbl._default.gaussian cimport Gaussian, Spectrum
-from divsbl._default.inference cimport Estimate, Inference, Problem
+from divsbl._default.inference cimport Estimate, Inference, Noise, Problem
+from divsbl._default.likelihoods.binary cimport Binary
+from divsbl._default.likelihoods.robust cimport Robust
 from divsbl._default.likelihoods.white cimport White
 from divsbl._default.linear.step cimport Route
 from divsbl._default.priors.runs cimport Runs
@@ -19,6 +21,8 @@ cdef enum:
 
 cdef struct Options:
     Route route
+    Noise likelihood
+    const double* weights  # as `Binary.weights`
     double noise          # a stated noise variance; negative to learn it
     double least_noise    # what the rounding in products with Phi amounts to
     double tol            # on the squared step of the mean, over the posterior variance
@@ -38,6 +42,8 @@ cdef struct Parts:
     Ep ep
     Runs runs
     White white
+    Robust robust
+    Binary binary
     Spectrum spectrum
     Gaussian[MAX_MODELS] gaussians
     Attempt[MAX_MODELS] attempts

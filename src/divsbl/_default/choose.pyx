@@ -4,8 +4,8 @@ from libc.math cimport INFINITY, exp
 from libc.string cimport memset, strcmp
 
 from divsbl._default.attempts cimport Attempt
-from divsbl._default.inference cimport is_underfit, power_at
-from divsbl._default.linear.step cimport AUTOMATIC
+from divsbl._default.inference cimport BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, is_underfit, power_at
+from divsbl._default.linear.step cimport AUTOMATIC, allocate_every_step
 from divsbl._default.models cimport list_models
 from divsbl._default.neighbours cimport measure_neighbours
 from divsbl._default.scales cimport LEARNED_SCALE, list_scales
@@ -19,7 +19,8 @@ cdef double LEAST_NOISE = 1e-26  # a thousand times the rounding of y - Phi m, i
 
 cdef Options default_options() noexcept nogil:
     return Options(route=AUTOMATIC, noise=-1, least_noise=LEAST_NOISE, tol=DEFAULT_TOL, draws=0,
-                   scaling=LEARNED_SCALE, scale=NULL, ordered=True)
+                   scaling=LEARNED_SCALE, scale=NULL, ordered=True,
+                   likelihood=GAUSSIAN_OR_ROBUST, weights=NULL)
 
 
 cdef void allocate_chooser(Chooser* c, const Dictionary* d, int T, Options options,
@@ -33,6 +34,7 @@ cdef void allocate_chooser(Chooser* c, const Dictionary* d, int T, Options optio
     c.options, c.arena, c.distinct = options, arena, take_doubles(arena, d.N)
     problem.d, problem.Phi, problem.T, problem.distinct = d, Phi, T, c.distinct
     problem.draws, problem.rows, problem.ordered = options.draws or T, d.M, options.ordered
+    problem.likelihood, c.parts.binary.weights = options.likelihood, options.weights
     allocate_estimate(&c.trial, problem, arena)
     allocate_estimate(&c.best, problem, arena)
     if arena.status:
@@ -49,12 +51,14 @@ cdef void allocate_estimate(Estimate* e, const Problem* problem, Arena* arena) n
     e.mean = take_doubles(arena, <double> d.N * problem.T * d.width)
     e.variance, e.p_nonzero = take_doubles(arena, d.N), take_doubles(arena, d.N)
     e.gamma, e.site = take_doubles(arena, d.N), take_doubles(arena, d.N)
-    e.r = take_doubles(arena, d.n_blocks)
+    e.r, e.row_noise = take_doubles(arena, d.n_blocks), take_doubles(arena, d.M)
+    e.p_outlier = take_doubles(arena, <double> d.M * problem.T)
 
 
 cdef void allocate_every_model(Chooser* c) noexcept nogil:
     """Take now all the memory that any y could call for."""
     cdef int k
+    allocate_every_step(&c.parts.ep.linear)
     has_span(c)
     for k in range(c.n_models):
         has_memory(c, &c.models[k])
@@ -68,7 +72,7 @@ cdef bint has_memory(Chooser* c, Model* model) noexcept nogil:
 
 
 cdef bint has_span(Chooser* c) noexcept nogil:
-    if c.problem.d.Phi and c.span.residual == NULL:
+    if c.problem.d.Phi and c.problem.likelihood != BINARY and c.span.residual == NULL:
         allocate_span(&c.span, &c.problem, c.arena)
     return c.span.residual != NULL
 
@@ -105,7 +109,8 @@ cdef Status start_model(Chooser* c, int k) noexcept nogil:
     c.problem.size = c.scale.size
     memset(c.trial.r, 0, sizeof(double) * c.problem.d.n_blocks)
     c.trial.sparsity, c.trial.unexplained, c.trial.is_coherent = INFINITY, 0, False
-    c.trial.n_effects = 0
+    c.trial.n_effects, c.trial.likelihood = 0, GAUSSIAN
+    c.trial.has_outliers = c.winner >= 0 and c.best.has_outliers
     return inference.start(inference.state, &c.problem, best_so_far(c))
 
 
@@ -143,13 +148,14 @@ cdef Status start_next(Chooser* c, int first) noexcept nogil:
 cdef void compare(Chooser* c) noexcept nogil:
     """Make the finished `trial` the best, if it is. Either way, cover the other where it is close.
 
-    A fit that predicts clearly worse than least squares loses to one that does not.
+    Under Gaussian noise, a fit that predicts clearly worse than least squares loses to one that
+    does not.
     """
     cdef double score = c.trial.evidence - c.models[c.current].handicap - c.scale.handicap
     cdef double lead = score - c.score if c.winner >= 0 else INFINITY
     cdef int faults = c.winner >= 0 and (is_underfit(&c.problem, c.best.misfit, c.best.free)
                                          - is_underfit(&c.problem, c.trial.misfit, c.trial.free))
-    if faults:
+    if faults and c.trial.likelihood == c.best.likelihood == GAUSSIAN:
         lead = faults * INFINITY
     c.trial.is_coherent |= c.winner >= 0 and c.best.is_coherent
     if lead > 0:

@@ -11,7 +11,7 @@ from divsbl._default.ep_state cimport estimate_variance
 from divsbl._default.inference cimport TIE, power_at, size_at
 from divsbl._default.likelihoods.likelihood cimport Pace
 from divsbl._default.linear.step cimport (
-    Linear, allocate_linear, linear_step, mean_square, resolve_finely, start_linear
+    Linear, allocate_linear, linear_step, mean_square, resolve_finely, start_linear, try_sharing
 )
 from divsbl._default.priors.prior cimport Cavity, Moments
 from divsbl._default.sites cimport match
@@ -44,13 +44,15 @@ cdef void start_ep(Ep* ep, const Problem* problem, Prior prior, Likelihood likel
     ep.problem, ep.prior, ep.likelihood, ep.kept = problem, prior, likelihood, kept
     start_linear(linear, single=problem.tol >= 1e-6)
     prior.start(prior.state, problem)
-    likelihood.start(likelihood.state, problem, linear, noise)
     memset(linear.m, 0, sizeof(double) * ep.length)
     memset(ep.previous, 0, sizeof(double) * ep.length)
     for j in range(N):
         linear.v[j] = v * power(size_at(problem, j))
+    likelihood.start(likelihood.state, problem, linear, noise)
     ep.n_iter = ep.setbacks = ep.failures = ep.n_anchored = ep.is_warm = 0
     ep.mean_field = -1 if sum_of(N - 1, problem.distinct + 1) < 0.9 * (N - 1) else 0
+    if ep.mean_field == 0:
+        try_sharing(linear)
     ep.pace, ep.movement = Pace(MAX_STEP, INFINITY, INFINITY, 0), INFINITY
 
 
@@ -81,7 +83,10 @@ cdef Status warm_ep(Ep* ep, const Estimate* earlier) noexcept nogil:
 
 
 cdef Status step_ep(Ep* ep) noexcept nogil:
-    """Run one iteration. Return CONVERGED once the mean has settled and both steps agree on it."""
+    """Run one iteration. Return CONVERGED once the mean has settled and both steps agree on it.
+
+    If the linear step `ran_away`, nothing is kept, and the caller must start again.
+    """
     cdef Status status
     if ep.n_iter > 0:
         ep.prior.learn(ep.prior.state, ep.pace.step)
@@ -92,7 +97,7 @@ cdef Status step_ep(Ep* ep) noexcept nogil:
     ep.n_iter += 1
     ep.linear.probes.tol = probing_tolerance(ep)
     status = linear_step(&ep.linear)
-    if status:
+    if status or ep.linear.ran_away:
         return status
     ep.draws = count_draws(ep)
     calibrate(ep)
@@ -133,6 +138,8 @@ cdef void keep(const Ep* ep) noexcept nogil:
     out.model, out.evidence = ep.prior.name, ep.evidence
     out.misfit, out.free = linear.misfit, linear.free - (linear.d.M - ep.problem.rows)
     out.unexplained = ep.pace.typical
+    if linear.row_noise:
+        memcpy(out.row_noise, linear.row_noise, sizeof(double) * linear.d.M)
     ep.prior.save(ep.prior.state, out.r, out.learned)
     ep.likelihood.report(ep.likelihood.state, linear, out)
 
@@ -180,6 +187,10 @@ cdef void calibrate(Ep* ep) noexcept nogil:
     cdef double M = ep.problem.rows, free = linear.free - (linear.d.M - M)
     cdef double seen = 5, expected = 5  # so that a few entries alone say nothing
     cdef double typical, weight, ratio, scale = 1, draws = ep.draws
+    if linear.sharing:  # its one tau is measured, on a Phi that has passed a stricter test
+        ep.mean_field = 1
+        ep.pace.fall, ep.pace.typical = linear.tau[0] / ep.pace.typical, linear.tau[0]
+        return
     memcpy(ep.work, linear.tau, sizeof(double) * N)
     typical = median(N, ep.work)
     if ep.mean_field >= 0 and (linear.probing or free > 1e-3 * M):  # else lost in rounding

@@ -16,6 +16,12 @@ cdef enum:
     TIE = 3         # nats of evidence within which two models are as good as each other
     LEARNED = 1024  # the most numbers that a prior saves for a warm start
 
+cdef enum Noise:
+    GAUSSIAN_OR_ROBUST  # whichever has more evidence
+    GAUSSIAN
+    ROBUST              # these two need the caller's own signals: `draws` is T
+    BINARY
+
 cdef struct Band:
     # Entries start : start + prod(shape) of the caller's x, as an array in C order.
     int start
@@ -31,6 +37,7 @@ cdef struct Problem:
     double rows          # M, less the rows that hold nothing new
     double spare         # of those, how many lie beyond the rank of Phi; 0 if that is not known
     double least_misfit  # as `Estimate.misfit`, for least squares, if there are spare rows
+    Noise likelihood
     double noise         # a stated noise variance; negative to learn it
     double least_noise   # what the rounding in products with Phi amounts to
     double tol
@@ -57,6 +64,10 @@ cdef struct Estimate:
     double evidence
     bint is_coherent     # near-parallel columns, or a Phi far from well conditioned, were seen
     # These may be left alone: `choose` clears them before each start.
+    Noise likelihood     # GAUSSIAN, or the one that filled the next two
+    double* row_noise    # (M,) white noise of these variances gives about the same correlations
+    double* p_outlier    # (M, T), if ROBUST
+    bint has_outliers    # the residual has heavier tails than Gaussian noise would leave
     double unexplained   # the typical tau: about the error in predicting a held-out row
     double sparsity      # the nats by which the prior beats the best Gaussian one
     const double* effects  # (N, n_effects) the probability of each effect in each column

@@ -1,11 +1,11 @@
 """The default solver: DivSBL's prior, with the variances integrated out. Ours, not the paper's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from divsbl._default._solver import MAX_ITER, ROUTES, TOL, Solver
+from divsbl._default._solver import MAX_ITER, ROUTES, TOL, Solver, prepare
 from divsbl._default.signals import Signals
 from divsbl._input import checks
 from divsbl._input.problem import densify
@@ -33,6 +33,8 @@ class Ep(Method):
     linear_step: str = "auto"
     scale: str | Reals | None = None
     ordered: bool = True
+    likelihood: str | None = None
+    weights: Reals | None = None
 
     estimates = ("variance", "p_nonzero", "gamma", "noise")
     zero_model = "runs"
@@ -44,6 +46,7 @@ class Ep(Method):
 
     def __post_init__(self) -> None:
         M, N = self.design.shape
+        self.check_likelihood()
         self.matrix_free: dict[str, Any] = {}
         if self.design.operator is not None and N:
             unit = UnitColumns(self.design)
@@ -56,7 +59,27 @@ class Ep(Method):
                 self.design, self.matrix_free = densify(self.design), {}
         super().__post_init__()
         if not self.matrix_free and self.linear_step != "probed":
-            self.design.prepare_posteriors()
+            prepare(self.design)
+
+    def check_likelihood(self) -> None:
+        """Check the options that only signs take, or that mean something else for them."""
+        if self.likelihood == "robust":
+            vars(self)["estimates"] = (*self.estimates, "p_outlier")
+        if self.likelihood == "binary" and self.noise_var == 0:
+            raise ValueError(
+                "With likelihood='binary', noise_var sets the unit of x, so it must be above 0."
+            )
+        if self.weights is None:
+            return
+        if self.likelihood != "binary":
+            raise ValueError(
+                "weights needs likelihood='binary'. For other data, give each row's variance as "
+                "noise_var."
+            )
+        weights, M = checks.finite("weights", self.weights), self.design.shape[0]
+        if weights.shape != (M,) or np.iscomplexobj(weights) or (weights <= 0).any():
+            raise ValueError(f"weights must hold one number above 0 for each of the {M} rows.")
+        self.weights = weights.astype(float)
 
     def is_coherent(self) -> bool:
         """Whether probes would serve the operator poorly. One step on y = 0 tells."""
@@ -68,7 +91,7 @@ class Ep(Method):
         return trial.estimate()["is_coherent"]
 
     def fit(self, task: Task) -> Result:
-        signals = Signals(task.y)
+        signals = Signals(task.y, rotate=self.likelihood in (None, "gaussian"))
         solver = Solver(
             self.design,
             signals.y,
@@ -78,6 +101,8 @@ class Ep(Method):
             draws=signals.draws,
             scale=self.scale,
             ordered=self.ordered,
+            likelihood=self.likelihood if signals.back is None else "gaussian",
+            weights=self.weights,
             **self.matrix_free,
         )
         if start := task.start():
@@ -85,7 +110,10 @@ class Ep(Method):
 
         def report() -> Result:
             e = solver.estimate()
-            return task.result(
+            units = task
+            if self.likelihood == "binary" and task.stated_noise:  # signs have no unit of their own
+                units = replace(task, scale=np.sqrt(task.stated_noise / e["noise"]))
+            return units.result(
                 signals.restore(e["mean"]),
                 solver.n_iter,
                 solver.converged,
@@ -93,9 +121,14 @@ class Ep(Method):
                 p_nonzero=e["p_nonzero"],
                 gamma=e["gamma"],
                 noise=e["noise"],
+                p_outlier=e["p_outlier"],
                 model=e["model"],
                 state=EpState(
-                    prior_var=e["site"], r=e["r"], model=e["model"], learned=e["learned"]
+                    prior_var=e["site"],
+                    row_noise=e["row_noise"],
+                    r=e["r"],
+                    model=e["model"],
+                    learned=e["learned"],
                 ),
             )
 

@@ -16,11 +16,11 @@ ROUNDING = 1e-14
 class Signals:
     """`y` (M, at most M) has unit RMS, and stands for `draws` independent signals."""
 
-    def __init__(self, y: Array) -> None:
+    def __init__(self, y: Array, rotate: bool = True) -> None:
         M, T = y.shape
         self.y, self.draws = y, T
         self.back: Array | None = None  # the given y is self.y @ back
-        if T == 1:
+        if T == 1 or not rotate:
             return
         power, vectors = eigh(y @ y.conj().T if T > M else y.conj().T @ y, check_finite=False)
         kept = power > ROUNDING * power[-1]

@@ -27,8 +27,11 @@ cdef void match_moments(Ep* ep) noexcept nogil:
     cdef Linear* linear = &ep.linear
     cdef double cap = MAX_PROBED_GAIN if linear.probing else MAX_GAIN, gain, odds, mean
     cdef Py_ssize_t N = linear.d.N, width = linear.d.width, j, t, at
+    cdef double variance = ep.spread / N  # the mean, if the sites share it
     for j in range(N):
-        gain = (ep.pace.step * clip(ep.moments.variance[j] / linear.tau[j],
+        if not linear.sharing:
+            variance = ep.moments.variance[j]
+        gain = (ep.pace.step * clip(variance / linear.tau[j],
                                     1e-9 * min(power(size_at(ep.problem, j)), 1), cap)
                 + (1 - ep.pace.step) * min(linear.gain[j], cap))
         odds = gain / (1 - gain)

@@ -2,14 +2,15 @@
 
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy
 
 cimport divsbl_api as api
 from divsbl_api cimport divsbl_options, divsbl_result, divsbl_status, divsbl_workspace
 
 from divsbl._default cimport choose
-from divsbl._default.inference cimport Estimate
+from divsbl._default.inference cimport Estimate, Noise
+from divsbl._default.linear.step cimport prepare_dictionary
 from divsbl._kernels.answer cimport Answer, empty_answer, is_empty, restore_answer
 from divsbl._kernels.arena cimport Arena, release, take_doubles
 from divsbl._kernels.design cimport (
@@ -50,6 +51,7 @@ cdef divsbl_options default_options(api.divsbl_method method) noexcept nogil:
     cdef bint is_ep = method == api.DIVSBL_EP
     return divsbl_options(
         method=method, L=DEFAULT_L, groups=NULL, noise_var=-1,
+        likelihood=api.DIVSBL_GAUSSIAN_OR_ROBUST,
         max_iter=<int> choose.MAX_ITER if is_ep else <int> EM_MAX_ITER,
         tol=choose.default_options().tol if is_ep else default_em_options().tol)
 
@@ -63,7 +65,7 @@ cdef divsbl_status create(divsbl_workspace** out, const double* Phi, int M, int 
         out[0] = NULL
     if not (out and Phi and options and M > 0 and N > 0 and options.L > 0 and options.max_iter > 0
             and 0 <= options.tol < INFINITY and options.noise_var < INFINITY
-            and options.method in (api.DIVSBL_EP, api.DIVSBL_EM)
+            and options.method in (api.DIVSBL_EP, api.DIVSBL_EM) and has_likelihood(options)
             and field in (api.DIVSBL_REAL, api.DIVSBL_COMPLEX)
             and order in (api.DIVSBL_ROW_MAJOR, api.DIVSBL_COLUMN_MAJOR)):
         return api.DIVSBL_BAD_ARGUMENT
@@ -77,7 +79,10 @@ cdef divsbl_status create(divsbl_workspace** out, const double* Phi, int M, int 
                   else load_matrix(&w.d, Phi, 1, M))
     if status == OK:
         cut_blocks(&w.d, options.groups, options.L)
-        status = add_gram(&w.d) if w.d.N <= M else OK
+        if options.method == api.DIVSBL_EP:
+            status = prepare_dictionary(&w.d)
+        elif w.d.N <= M:
+            status = add_gram(&w.d)
     if status == OK:
         status = allocate_solver(w)
     if status:
@@ -87,12 +92,30 @@ cdef divsbl_status create(divsbl_workspace** out, const double* Phi, int M, int 
     return api.DIVSBL_OK
 
 
+cdef bint has_likelihood(const divsbl_options* options) noexcept nogil:
+    """Whether the method takes it. For signs a stated noise is the unit of x, so it is not 0."""
+    if options.likelihood in (api.DIVSBL_GAUSSIAN_OR_ROBUST, api.DIVSBL_GAUSSIAN):
+        return True
+    return options.method == api.DIVSBL_EP and (
+        options.likelihood == api.DIVSBL_ROBUST
+        or options.likelihood == api.DIVSBL_BINARY and options.noise_var != 0)
+
+
+cdef bint read_signs(Py_ssize_t n, double* y) noexcept nogil:
+    """Turn each 0 of y into -1, and say whether y held only 1 and one of those two."""
+    cdef Py_ssize_t ones = 0, zeros = 0, negatives = 0, i
+    for i in range(n):
+        ones, zeros, negatives = ones + (y[i] == 1), zeros + (y[i] == 0), negatives + (y[i] == -1)
+        y[i] = 1 if y[i] == 1 else -1
+    return ones + max(zeros, negatives) == n
+
+
 cdef Status allocate_solver(Workspace* w) noexcept nogil:
     cdef choose.Options options = choose.default_options()
     cdef Status status
     w.y = take_doubles(&w.arena, <double> w.d.M * w.d.width)
     if w.d.N and w.options.method == api.DIVSBL_EP:
-        options.tol = w.options.tol
+        options.tol, options.likelihood = w.options.tol, <Noise> w.options.likelihood
         choose.allocate_chooser(&w.chooser, &w.d, 1, options, NULL, &w.arena)
         status = w.arena.status
         if status == OK:  # as in `solve`, a later model that finds no room is left out
@@ -115,6 +138,8 @@ cdef divsbl_status solve(divsbl_workspace* workspace, const double* y,
     if not (w and y and result and result.x) or (result.p_nonzero and w.options.method):
         return api.DIVSBL_BAD_ARGUMENT
     memcpy(w.y, y, sizeof(double) * w.d.M * w.d.width)
+    if w.options.likelihood == api.DIVSBL_BINARY and not read_signs(w.d.M * w.d.width, w.y):
+        return api.DIVSBL_BAD_ARGUMENT
     status = normalise_signal(&w.d, 1, w.y, &scale)
     if status == OK and is_empty(&w.d, scale):
         status = CONVERGED
@@ -124,6 +149,8 @@ cdef divsbl_status solve(divsbl_workspace* workspace, const double* y,
                   else run_em(w, noise, &n_iter, &found))
     if status != OK and status != CONVERGED:
         return failure(status)
+    if w.options.likelihood == api.DIVSBL_BINARY and w.options.noise_var > 0 and n_iter:
+        scale = sqrt(w.options.noise_var / found.noise)
     out = Answer(result.x, result.std, result.p_nonzero, result.gamma, 0)
     restore_answer(&w.d, scale, w.options.noise_var, 1, &found, &out)
     result.noise_var, result.n_iter = out.noise, n_iter
@@ -182,8 +209,8 @@ cdef const char* message(divsbl_status status) noexcept nogil:
     if status == api.DIVSBL_NOT_CONVERGED:
         return "max_iter was reached before tol; the result holds the last iterate."
     if status == api.DIVSBL_BAD_ARGUMENT:
-        return ("A pointer is NULL, a size or an option is out of range, or p_nonzero was asked of "
-                "DIVSBL_EM.")
+        return ("A pointer is NULL, a size, an option or a sign is out of range, or p_nonzero was "
+                "asked of DIVSBL_EM.")
     if status == api.DIVSBL_NOT_FINITE:
         return "Phi (in divsbl_create) or y (in divsbl_solve) holds NaN or inf."
     if status == api.DIVSBL_TOO_LARGE:

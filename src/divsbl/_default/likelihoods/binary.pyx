@@ -7,7 +7,7 @@ x and the noise are rescaled together until Phi x + noise has unit power.
 from libc.math cimport M_PI, M_SQRT1_2, erfc, exp, log, pow, sqrt
 from scipy.special.cython_special cimport erfcx
 
-from divsbl._default.inference cimport Estimate
+from divsbl._default.inference cimport BINARY, Estimate
 from divsbl._default.likelihoods.likelihood cimport Pace
 from divsbl._default.likelihoods.rows cimport (
     allocate_rows, move_sites, propose_site, site_log_z, start_rows
@@ -62,7 +62,7 @@ cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:
 
 
 cdef void report(const void* _state, const Linear* linear, Estimate* out) noexcept nogil:
-    out.noise = linear.noise
+    out.likelihood, out.noise = BINARY, linear.noise
 
 
 cdef void rescale(Py_ssize_t n, double* a, double factor) noexcept nogil:

@@ -18,10 +18,10 @@ cdef struct Pace:
 
 cdef struct Likelihood:
     void* state
-    # Runs before the linear step is allocated, and may ask it for a variance on each row.
+    # Runs after the linear step is allocated, perhaps more than once.
     void (*allocate)(void* state, const Problem* problem, Linear* linear,
                      Arena* arena) noexcept nogil
-    # Set the first linear step's data, with about this `noise` if none is stated.
+    # Once x has its first sites: set the linear step's data, with about this `noise` if none is stated.
     void (*start)(void* state, const Problem* problem, Linear* linear, double noise) noexcept nogil
     # After a linear step: the log of how much likelier y is under the likelihood than under the
     # sites, given each row's cavity.

@@ -20,5 +20,4 @@ cdef struct Robust:
 
 
 cdef Likelihood robust_likelihood(Robust* state) noexcept nogil
-cdef bint has_outliers(const Linear* linear) noexcept nogil
 cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil

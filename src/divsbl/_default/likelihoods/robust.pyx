@@ -4,9 +4,10 @@ The first scale is the noise of the good measurements. The others rise geometric
 times its deviation to the largest error in sight. Each measurement of each signal has its own.
 """
 
-from libc.math cimport M_LN2, M_PI, exp, log, pow, sqrt
+from libc.math cimport M_LN2, exp, log, pow, sqrt
+from libc.string cimport memcpy
 
-from divsbl._default.inference cimport Estimate
+from divsbl._default.inference cimport ROBUST, Estimate
 from divsbl._default.likelihoods.likelihood cimport Pace
 from divsbl._default.likelihoods.rows cimport (
     allocate_rows, move_sites, propose_site, site_log_z, start_rows
@@ -26,24 +27,6 @@ cdef double LEAST_CURVATURE = 0.3
 cdef Likelihood robust_likelihood(Robust* state) noexcept nogil:
     state.inliers = white_likelihood(&state.white)
     return Likelihood(state, allocate, start, observe, next_noise, update, report)
-
-
-cdef bint has_outliers(const Linear* linear) noexcept nogil:
-    """Whether the residual of a fit with white noise has heavier tails than chance gives.
-
-    Geary's ratio, mean |r| over RMS r, falls for one gross error or for many, where the kurtosis
-    misses the many. Gaussian noise fails the test in under 1% of problems. Cost: O(MT).
-    """
-    cdef Py_ssize_t width = linear.d.width, n = linear.d.M * linear.T, i
-    cdef double first = 0, second = 0, error, expected, variance
-    for i in range(n):
-        error = power(linear.residual[i * width]) + (
-            power(linear.residual[2 * i + 1]) if width == 2 else 0)
-        first, second = first + sqrt(error), second + error
-    expected = sqrt(2 / M_PI if width == 1 else M_PI / 4)
-    variance = (1 - (1 + 0.5 / width) * expected * expected) / n
-    # An exact fit leaves only rounding.
-    return second > 1e-20 * n and first / sqrt(n * second) < expected - 2.6 * sqrt(variance)
 
 
 cdef void allocate(void* state, const Problem* problem, Linear* linear,
@@ -98,6 +81,8 @@ cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:
 cdef void report(const void* state, const Linear* linear, Estimate* out) noexcept nogil:
     cdef const Robust* self = <const Robust*> state
     self.inliers.report(&self.white, linear, out)
+    out.likelihood, out.has_outliers = ROBUST, True
+    memcpy(out.p_outlier, self.p_outlier, sizeof(double) * linear.d.M * linear.T)
 
 
 cdef inline double error_at(const Robust* self, const Linear* linear, Py_ssize_t k) noexcept nogil:

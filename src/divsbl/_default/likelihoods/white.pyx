@@ -1,12 +1,12 @@
 """White Gaussian noise, of a stated or a learned variance."""
 
-from libc.math cimport fabs
+from libc.math cimport M_PI, fabs, sqrt
 
 from divsbl._default.inference cimport Estimate
 from divsbl._default.likelihoods.likelihood cimport Pace
 from divsbl._default.linear.step cimport Linear
 from divsbl._kernels.arena cimport Arena
-from divsbl._kernels.scalars cimport clip
+from divsbl._kernels.scalars cimport clip, power
 
 
 cdef Likelihood white_likelihood(White* state) noexcept nogil:
@@ -64,6 +64,24 @@ cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:
     linear.noise = next_noise(state, linear, pace)
 
 
+cdef bint has_outliers(const Linear* linear) noexcept nogil:
+    """Whether the residual has heavier tails than chance gives.
+
+    Geary's ratio, mean |r| over RMS r, falls for one gross error or for many, where the kurtosis
+    misses the many. Gaussian noise fails the test in under 1% of problems. Cost: O(MT).
+    """
+    cdef Py_ssize_t width = linear.d.width, n = linear.d.M * linear.T, i
+    cdef double first = 0, second = 0, error, expected, variance
+    for i in range(n):
+        error = power(linear.residual[i * width]) + (
+            power(linear.residual[2 * i + 1]) if width == 2 else 0)
+        first, second = first + sqrt(error), second + error
+    expected = sqrt(2 / M_PI if width == 1 else M_PI / 4)
+    variance = (1 - (1 + 0.5 / width) * expected * expected) / n
+    # An exact fit leaves only rounding.
+    return second > 1e-20 * n and first / sqrt(n * second) < expected - 2.6 * sqrt(variance)
+
+
 cdef void report(const void* state, const Linear* linear, Estimate* out) noexcept nogil:
     """A noise that was learned from n degrees of freedom is itself uncertain. That makes the
     posterior Student's t, whose variance is about 1 + 2 / n times as large.
@@ -71,6 +89,6 @@ cdef void report(const void* state, const Linear* linear, Estimate* out) noexcep
     cdef const Problem* problem = (<const White*> state).problem
     cdef double widening = 1 + 2 / max(out.free * problem.draws * linear.d.width, 10)
     cdef int j
-    out.noise = linear.noise
+    out.noise, out.has_outliers = linear.noise, has_outliers(linear)
     for j in range(linear.d.N if problem.noise < 0 else 0):
         out.variance[j] *= widening

@@ -12,7 +12,7 @@
 #include <stddef.h>
 
 /* Raised whenever a type or a function below changes. */
-#define DIVSBL_API_VERSION 1
+#define DIVSBL_API_VERSION 2
 
 typedef enum {
     DIVSBL_OK = 0,
@@ -25,6 +25,12 @@ typedef enum {
 } divsbl_status;
 
 typedef enum { DIVSBL_EP = 0, DIVSBL_EM } divsbl_method;
+typedef enum {
+    DIVSBL_GAUSSIAN_OR_ROBUST = 0, /* Gaussian noise, unless y clearly has outliers */
+    DIVSBL_GAUSSIAN,
+    DIVSBL_ROBUST, /* this and the next are for DIVSBL_EP only */
+    DIVSBL_BINARY  /* each double of y is 1, or else 0 or -1 */
+} divsbl_likelihood;
 typedef enum { DIVSBL_REAL = 0, DIVSBL_COMPLEX } divsbl_field;
 typedef enum { DIVSBL_ROW_MAJOR = 0, DIVSBL_COLUMN_MAJOR } divsbl_order;
 
@@ -36,6 +42,7 @@ typedef struct {
     double noise_var;  /* negative to learn it */
     int max_iter;
     double tol;
+    divsbl_likelihood likelihood;
 } divsbl_options;
 
 /* The caller points the first four fields at buffers of N entries; all but x may be NULL. */

@@ -17,6 +17,12 @@ cdef extern from "divsbl.h" nogil:
         DIVSBL_EP
         DIVSBL_EM
 
+    ctypedef enum divsbl_likelihood:
+        DIVSBL_GAUSSIAN_OR_ROBUST
+        DIVSBL_GAUSSIAN
+        DIVSBL_ROBUST
+        DIVSBL_BINARY
+
     ctypedef enum divsbl_field:
         DIVSBL_REAL
         DIVSBL_COMPLEX
@@ -32,6 +38,7 @@ cdef extern from "divsbl.h" nogil:
         double noise_var
         int max_iter
         double tol
+        divsbl_likelihood likelihood
 
     ctypedef struct divsbl_result:
         double* x

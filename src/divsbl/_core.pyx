@@ -18,9 +18,7 @@ from divsbl._kernels.design cimport (
     DEFAULT_L, add_gram, allocate_dictionary, cut_blocks, load_matrix, normalise_noise,
     normalise_signal, restore
 )
-from divsbl._kernels.posterior cimport (
-    allocate_leverage, allocate_posterior, infer, marginal_variances
-)
+from divsbl._kernels.posterior cimport allocate_posterior, infer, marginal_variances
 from divsbl._kernels.scalars cimport zdouble
 from divsbl._kernels.status cimport (
     BREAKDOWN, CONVERGED, NOT_FINITE_PHI, NOT_FINITE_Y, OK, OUT_OF_MEMORY, TOO_LARGE
@@ -282,19 +280,12 @@ cdef class Gaussian:
                            &self.owner.arena)
         check(self.owner.arena.status)
 
-    def infer(self, y, double noise, bint single=False, row_scale=None):
-        """Compute the posterior for y (M, T), once `deviation` and `r` or `root` are filled.
-
-        Under a diagonal prior, row i may have a noise variance of noise / row_scale_i^2.
-        """
+    def infer(self, y, double noise, bint single=False):
+        """Compute the posterior for y (M, T), once `deviation` and `r` or `root` are filled."""
         cdef void* data = address(y, self.owner.design.typenum,
                                   <Py_ssize_t> self.p.d.M * self.p.T)
         cdef Status status
         self.p.single = single
-        self.p.row_scale = <double*> address(row_scale, cnp.NPY_DOUBLE, self.p.d.M)
-        if self.p.row_scale and self.p.leverage == NULL:
-            allocate_leverage(self.p, &self.owner.arena)
-        check(self.owner.arena.status)
         with nogil:
             if self.p.d.width == 1:
                 status = infer(self.p, <const double*> data, noise)

@@ -104,7 +104,7 @@ def test_c_program(tmp_path):
 
 def test_header_of_another_version_is_refused(tmp_path):
     header = Path(divsbl.get_include(), "divsbl.h").read_text()
-    (tmp_path / "divsbl.h").write_text(header.replace("API_VERSION 1", "API_VERSION 99"))
+    (tmp_path / "divsbl.h").write_text(header.replace("API_VERSION 2", "API_VERSION 99"))
     done = run(build_program(tmp_path, tmp_path), heteroscedastic(signals=2))
     assert done.returncode == 1
     assert b"compiled for version 99" in done.stderr

@@ -19,14 +19,16 @@ from divsbl._kernels.blas cimport energy
 from divsbl._kernels.scalars cimport power
 from divsbl._kernels.status cimport OK
 
-cdef double FEWEST_STEPS = 18    # that are worth starting on; a usual solve takes 10 to 15
+cdef double FEWEST_STEPS = 25    # a usual solve takes 10 to 15, and a smaller Phi loses accuracy
 cdef double MOST_STEPS = 120     # past which the other steps, which converge faster, take over
 cdef double NARROWEST = 1.2      # N / M; nearer to square, tau and the noise are hard to tell apart
 cdef double GROWTH = 1.3         # of the power of r over its least, which chance does not explain
 cdef int PATIENCE = 4            # stalls
 cdef double LEAST_SHARE = 0.02   # of the power of r that is put down to noise
 cdef double FEWEST_FREE = 30     # degrees of freedom, for the noise and for tau to be known by
-cdef double SINGLE_POWER = 1e-9  # single precision adds about 1e-13 to the power of r
+# Under this power of r the support has been found, and only digits are left to gain. Single
+# precision would soon run out of those, at about 1e-13.
+cdef double FAINT = 1e-8
 
 
 cdef bint can_share(const Dictionary* d, int T) noexcept nogil:
@@ -38,7 +40,7 @@ cdef double affordable_steps(const Dictionary* d, int T) noexcept nogil:
 
     For each column, factoring costs M^2, and a shared step what the prior does for each signal.
     """
-    return min(power(<double> d.M * d.width) / (400 * (1 + T * d.width)), MOST_STEPS)
+    return min(power(<double> d.M) * d.width / (400 * (1 + T * d.width)), MOST_STEPS)
 
 
 cdef void allocate_shared(Shared* s, const Dictionary* d, int T, Arena* arena) noexcept nogil:
@@ -61,12 +63,14 @@ cdef Status solve_shared(Shared* s, const Products* exact, const Products* fast,
     `columns` (N, T) and `rows` (M, T) are overwritten.
     """
     cdef Py_ssize_t M = s.d.M * s.d.width * s.T, N = s.d.N * s.d.width * s.T, i
-    cdef const Products* Phi = fast if s.power > SINGLE_POWER else exact
+    cdef const Products* Phi = fast if s.power > FAINT else exact
     cdef double ratio = <double> N / M, g, memory = 0, new, movement = 0
     cdef Status status = test_matrix(s, fast, columns, rows) if s.rule == UNTESTED else OK
     s.outcome = DECLINED
     if status or s.rule == NEITHER or s.n_steps > affordable_steps(s.d, s.T):
         return status
+    if s.power < FAINT and s.d.Phi == NULL:  # probing gains digits without a pass of the prior each
+        return OK
 
     if s.rule == INDEPENDENT and s.n_steps:
         g = v / (v + s.tau)
@@ -105,9 +109,9 @@ cdef Outcome watch(Shared* s, double new_power, double movement) noexcept nogil:
                    and movement > (1 - 0.5 * s.noise / s.power) * s.movement)
     s.n_steps, s.power = s.n_steps + 1, new_power
     s.least, s.movement = min(s.least, new_power), min(s.movement, movement)
-    if new_power == 0:
-        return DECLINED
-    return DONE if new_power < GROWTH * s.least and s.n_stalls < PATIENCE else RAN_AWAY
+    if 0 < new_power < GROWTH * s.least and s.n_stalls < PATIENCE:
+        return DONE
+    return DECLINED if new_power < FAINT else RAN_AWAY
 
 
 cdef void split_power(Shared* s, double v) noexcept nogil:

@@ -78,8 +78,9 @@ cdef bint has_outliers(const Linear* linear) noexcept nogil:
         first, second = first + sqrt(error), second + error
     expected = sqrt(2 / M_PI if width == 1 else M_PI / 4)
     variance = (1 - (1 + 0.5 / width) * expected * expected) / n
-    # An exact fit leaves only rounding.
-    return second > 1e-20 * n and first / sqrt(n * second) < expected - 2.6 * sqrt(variance)
+    if second < 1e-20 * n or linear.free < 1:  # a fit that is exact, or was made so, leaves rounding
+        return False
+    return first / sqrt(n * second) < expected - 2.6 * sqrt(variance)
 
 
 cdef void report(const void* state, const Linear* linear, Estimate* out) noexcept nogil:

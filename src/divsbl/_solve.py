@@ -11,7 +11,7 @@ from divsbl._core import Design
 from divsbl._errors import CONVERGENCE_CATEGORY
 from divsbl._input import checks
 from divsbl._input.frame import Frame
-from divsbl._input.model import LIKELIHOODS, check_basis, check_scale, check_shape, check_signs
+from divsbl._input.model import check_basis, check_scale, check_shape, check_signs
 from divsbl._input.noise import check_noise, is_array
 from divsbl._input.problem import (
     check_groups,
@@ -21,15 +21,14 @@ from divsbl._input.problem import (
     make_design,
     make_plain_design,
 )
-from divsbl._operators import Matrix, Operator
-from divsbl._operators.bases import Wavelet
-from divsbl._parallel.batch import solve_batch
+from divsbl._operators import Matrix
+from divsbl._options import check_pairs, choose_method, restate_options
 from divsbl._parallel.progress import progress_bar
 from divsbl._parallel.threads import is_small, one_blas_thread
 from divsbl._result import Result
 from divsbl._result.restore import in_basis, restore
 from divsbl._typing import Array
-from divsbl.methods import METHODS, Method
+from divsbl.methods import Method
 
 
 def solve(
@@ -135,12 +134,14 @@ def solve(
     >>> fit.x[4:9].round(2) + 0.0
     array([ 0.,  1.,  2., -1.,  0.])
     """
-    kind, source = _choose_method(method, basis)
+    kind, source = choose_method(method, basis)
     basis = basis if kind.unit_columns else None  # "edges" is a solver, not a matrix
     real = checks.flag("real", real) | checks.flag("nonnegative", nonnegative)
     is_coloured = noise_var is not None and is_array(noise_var)
-    options |= {"init": init, "max_iter": max_iter, "tol": tol}
     stated = {
+        "init": init,
+        "max_iter": max_iter,
+        "tol": tol,
         "noise_var": None if is_coloured else noise_var,
         "joint": checks.flag("joint", joint) or None,
         "scale": scale,
@@ -153,7 +154,7 @@ def solve(
         stated |= {"L": L, "groups": groups}
     options |= {name: value for name, value in stated.items() if value is not None}
     options = kind.select_options(source, options)
-    _check_pairs(options, L, groups, basis, is_coloured)
+    check_pairs(options, L, groups, basis, is_coloured)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of one Result, not {callback!r}.")
     checks.workers(n_jobs)
@@ -182,24 +183,12 @@ def solve(
     labels = None if groups is None else check_groups(groups, N)
 
     with one_blas_thread(is_small((M, N))):
-        # Signs agree by chance, and a rival's objective counts every row as it was given.
-        drop_copies = method == "ep" and likelihood != "binary"
-        if real or is_coloured or basis is not None or isinstance(Phi, Operator):
-            Phi, y = frame.restate(Phi, y, drop_copies)
-            _restate_options(options, kind, frame, sides, has_order=ordered and groups is None)
+        if real or is_coloured or basis is not None or not isinstance(Phi, np.ndarray):
+            # Signs agree by chance, and a rival's objective counts every row as it was given.
+            Phi, y = frame.restate(Phi, y, drop_copies=method == "ep" and likelihood != "binary")
+            restate_options(options, kind, frame, sides, has_order=ordered and groups is None)
         solver = kind(_prepare(kind, options, Phi, y, L, labels), method, **options)
-
-        def finish(fit: Result) -> Result:
-            return fit if frame.is_idle else restore(fit, frame, solver.design)
-
-        watch = None if callback is None else lambda step: callback(finish(step))
-        init = init and in_basis(init, frame.basis)
-        if is_batch:
-            fit, unfinished = solve_batch(solver, y, init, watch, progress, n_jobs)
-        else:
-            with progress_bar(progress, unit="it") as tick:
-                fit, unfinished = solver.solve(y, init, watch, tick)
-        fit = finish(fit)
+        fit, unfinished = _run(solver, frame, y, init, callback, progress, n_jobs)
     if unfinished:
         which = f" on {unfinished} of {y.shape[1]} signals" if is_batch else ""
         warnings.warn(
@@ -209,62 +198,6 @@ def solve(
             stacklevel=2,
         )
     return fit
-
-
-def _choose_method(method: str, basis: Any) -> tuple[type[Method], str]:
-    """The solver's class, and the option by which messages name it."""
-    kind = METHODS[checks.choice("method", method, METHODS)]
-    if not (isinstance(basis, str) and basis == "edges"):
-        return kind, f"method={method!r}"
-    if method != "ep":
-        raise TypeError(f"method={method!r} does not take basis='edges'; the default method does.")
-    from divsbl._default.edges.method import Edges
-
-    return Edges, "basis='edges'"
-
-
-def _check_pairs(
-    options: dict[str, Any], L: Any, groups: Any, basis: Any, is_coloured: bool
-) -> None:
-    """Refuse the options that contradict each other, whatever the method."""
-    if groups is not None and L is not None:
-        raise ValueError(f"Give L or groups, not both; L is {L!r}.")
-    if "shape" in options and "ordered" in options:
-        raise ValueError("Give shape, which says what is beside what, or ordered=False; not both.")
-    if "nonnegative" in options and basis is not None:
-        raise ValueError("nonnegative=True cannot hold x = basis @ c above zero; give only one.")
-    likelihood = checks.choice("likelihood", options.get("likelihood", "gaussian"), LIKELIHOODS)
-    if likelihood == "binary" and is_coloured:
-        raise ValueError(
-            "likelihood='binary' takes one noise_var. Divide each row of Phi by its deviation."
-        )
-
-
-def _restate_options(
-    options: dict[str, Any],
-    kind: type[Method],
-    frame: Frame,
-    sides: tuple[int, ...] | None,
-    has_order: bool,
-) -> None:
-    """Change the method's `options` to describe the plain problem of `frame`."""
-    if frame.noise_var is not None and kind.has_option("noise_var"):
-        options["noise_var"] = 1.0
-    for name in options.keys() & {"noise_var", "initial_noise_var"}:
-        options[name] = checks.number(name, options[name]) / frame.parts
-    if frame.mixes_rows and kind.has_option("likelihood"):
-        if options.get("likelihood") == "robust":
-            raise ValueError(
-                "likelihood='robust' needs independent noise, since whitening spreads each outlier "
-                "over all the rows. Give noise_var as (M,) variances."
-            )
-        options["likelihood"] = "gaussian"
-    if frame.basis is not None and has_order:
-        if isinstance(frame.basis, Wavelet):
-            if kind.has_option("bands"):
-                options["bands"] = frame.basis.bands
-        elif sides is not None and kind.has_option("shape"):
-            options["shape"] = sides
 
 
 def _prepare(
@@ -277,6 +210,30 @@ def _prepare(
     if not grouped and kind.fixed_blocks:
         labels = np.arange(Phi.shape[1], dtype=np.intc) // L
     return make_design(Phi, is_complex, L, labels, grouped, kind.dense_up_to(options))
+
+
+def _run(
+    solver: Method,
+    frame: Frame,
+    y: Array,
+    init: Result | None,
+    callback: Callable[[Result], object] | None,
+    progress: bool,
+    n_jobs: int | None,
+) -> tuple[Result, int]:
+    """Solve the plain problem, answer in the caller's terms, and count the unfinished signals."""
+    init = init and in_basis(init, frame.basis)
+    watch = None if callback is None else lambda fit: callback(restore(fit, frame, solver.design))
+    if y.ndim == 2 and not solver.joint:
+        from divsbl._parallel.batch import solve_batch
+
+        fit, unfinished = solve_batch(solver, y, init, watch, progress, n_jobs)
+    elif progress:
+        with progress_bar(progress, unit="it") as tick:
+            fit, unfinished = solver.solve(y, init, watch, tick)
+    else:
+        fit, unfinished = solver.solve(y, init, watch)
+    return restore(fit, frame, solver.design), unfinished
 
 
 def _check_init(init: Result | None, shape: tuple[int, ...], is_batch: bool) -> None:

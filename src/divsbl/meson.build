@@ -3,6 +3,7 @@ py.install_sources(
   '__main__.py',
   '_core.pyi',
   '_errors.py',
+  '_options.py',
   '_solve.py',
   '_task.py',
   '_typing.py',

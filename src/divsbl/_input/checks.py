@@ -14,7 +14,7 @@ from divsbl._typing import Array
 
 def integer(name: str, value: Any, minimum: int = 1) -> int:
     """Return `value` as an int of at least `minimum`."""
-    if not isinstance(value, Integral) or isinstance(value, bool):
+    if not isinstance(value, (int, Integral)) or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer of at least {minimum}, not {value!r}.")
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}.")
@@ -26,7 +26,7 @@ def number(name: str, value: Any, *, positive: bool = False) -> float:
     wanted = f"a finite number {'above 0' if positive else 'of at least 0'}"
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if not isinstance(value, Real) or isinstance(value, bool):
+    if not isinstance(value, (float, Real)) or isinstance(value, bool):
         raise TypeError(f"{name} must be {wanted}, not {value!r}.")
     if not math.isfinite(value) or value < 0 or (positive and value == 0):
         raise ValueError(f"{name} must be {wanted}, not {value}.")
@@ -41,7 +41,9 @@ def workers(n_jobs: Any) -> None:
 
 def flag(name: str, value: Any) -> bool:
     """Return `value` as a bool."""
-    if not isinstance(value, bool | np.bool_):
+    if value is True or value is False:
+        return value
+    if not isinstance(value, np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 
@@ -55,6 +57,8 @@ def choice(name: str, value: Any, valid: Collection[str]) -> str:
 
 def numbers(name: str, value: Any) -> Array:
     """Return `value` as an array of any numeric dtype, without a copy where possible."""
+    if type(value) is np.ndarray and value.dtype.kind in "biufc":
+        return value
     if hasattr(value, "toarray"):
         value = value.toarray()
     rows = value if isinstance(value, list | tuple) else [value]

@@ -54,8 +54,8 @@ class Frame:
     @property
     def is_idle(self) -> bool:
         """Whether the caller's problem was plain already."""
-        steps = self.whitener, self.originals, self.basis
-        return not self.is_stacked and all(step is None for step in steps)
+        is_same = self.whitener is None and self.originals is None and self.basis is None
+        return is_same and not self.is_stacked
 
     @property
     def kept(self) -> Array | slice:

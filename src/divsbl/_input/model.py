@@ -12,8 +12,6 @@ from divsbl._operators import Operator, wrap
 from divsbl._operators.bases import named_basis
 from divsbl._typing import Array, Reals
 
-LIKELIHOODS = ("gaussian", "robust", "binary")
-
 
 def check_scale(scale: Any, N: int) -> str | Reals:
     """Return `scale` as one of its words, or as N positive floats."""

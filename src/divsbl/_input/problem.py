@@ -16,12 +16,12 @@ def check_matrix(Phi: Any, name: str = "Phi", real: bool = False) -> Matrix:
     The core checks that an array is finite, as it copies it. `real` says that x is.
     """
     is_operator = hasattr(Phi, "matvec") or hasattr(Phi, "tocsc")
-    if not is_operator:
-        Phi = checks.numbers(name, Phi)
-    if len(Phi.shape) != 2 or 0 in Phi.shape:
-        raise ValueError(f"{name} must have shape (M, N) with M, N >= 1, not {Phi.shape}.")
-    if not is_operator:
-        return np.asarray(Phi)
+    array = None if is_operator else checks.numbers(name, Phi)
+    shape = Phi.shape if array is None else array.shape
+    if len(shape) != 2 or 0 in shape:
+        raise ValueError(f"{name} must have shape (M, N) with M, N >= 1, not {shape}.")
+    if array is not None:
+        return array
     checks.memory(
         f"The workspace for an operator of shape {Phi.shape}",
         100 * int(Phi.shape[0]) + 600 * int(Phi.shape[1]),  # less than any solve takes
@@ -34,7 +34,7 @@ def check_room(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     """Refuse a dense Phi whose workspace would pass the memory limit."""
     M, N = shape
     checks.memory(
-        f"The workspace for a dense Phi of shape {shape}",
+        f"The workspace for a dense Phi of shape ({M}, {N})",
         (2 * M * N + min(M, N) ** 2) * (16 if dtype.kind == "c" else 8),
         'Only method="ep" can do without it: give that a LinearOperator or a sparse array.',
     )
@@ -103,7 +103,7 @@ def make_design(
     if isinstance(Phi, np.ndarray) or M * N <= dense_up_to:
         check_room(Phi.shape, dtype)
         Phi = np.asarray(Phi if isinstance(Phi, np.ndarray) else Phi.toarray(), dtype)
-        if not Phi.flags.aligned or any(step % dtype.itemsize for step in Phi.strides):
+        if not Phi.flags.aligned or (Phi.strides[0] | Phi.strides[1]) % dtype.itemsize:
             Phi = Phi.copy()
     order = None if labels is None else np.argsort(labels, kind="stable").astype(np.intc)
     return Design(Phi, min(L, N), order, labels, grouped, dtype)

@@ -17,6 +17,8 @@ from divsbl._typing import Array
 
 def restore(fit: Result, frame: Frame, design: Design) -> Result:
     """Return the result of the plain problem on `design` in the caller's terms."""
+    if frame.is_idle:
+        return fit
     changes: dict[str, Any] = {}
     if frame.noise_var is not None:
         stated = frame.noise_var.reshape(frame.noise_var.shape + (1,) * np.ndim(fit.n_iter))

@@ -9,7 +9,7 @@ from scipy.linalg import toeplitz
 from divsbl._typing import Array, Indices, Reals
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Layout:
     """How the solver saw Phi: block i is the caller's ``columns[starts[i]:starts[i + 1]]``."""
 
@@ -44,9 +44,10 @@ class State:
     scale: float = 0.0  # the RMS of the caller's y
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if isinstance(value, np.ndarray):
-                setattr(self, name, np.array(value))
+        fields = vars(self)
+        for name, value in fields.items():
+            if type(value) is np.ndarray:
+                fields[name] = value.copy()
 
     @property
     def variances(self) -> Reals | None:

@@ -1,30 +1,42 @@
 """The table of methods. To add one, subclass `Method` in a module here and list it below."""
 
-from divsbl._default.method import Ep
-from divsbl.methods.base import Method
-from divsbl.methods.bayes.method import Bsbl, BurstPcSbl, PcSbl, Sbl
-from divsbl.methods.em.method import Em, EmAuthors
-from divsbl.methods.greedy.method import BlockOmp, Omp, StructOmp
-from divsbl.methods.penalised.method import Bp, Bpdn, GroupBpdn, GroupLasso, Lasso, Lp, Scad
+from collections import UserDict
+from pkgutil import resolve_name
+from typing import Any
 
-METHODS: dict[str, type[Method]] = {
-    "ep": Ep,
-    "em": Em,
-    "em-authors": EmAuthors,
-    "sbl": Sbl,
-    "bsbl": Bsbl,
-    "pc-sbl": PcSbl,
-    "burst-pc-sbl": BurstPcSbl,
-    "omp": Omp,
-    "block-omp": BlockOmp,
-    "struct-omp": StructOmp,
-    "bp": Bp,
-    "bpdn": Bpdn,
-    "group-bpdn": GroupBpdn,
-    "lasso": Lasso,
-    "group-lasso": GroupLasso,
-    "lp": Lp,
-    "scad": Scad,
-}
+from divsbl.methods.base import Method
+
+
+class _Table(UserDict[str, Any]):
+    """Imports a method at its first use, so that nobody waits for the others' kernels."""
+
+    def __getitem__(self, name: str) -> type[Method]:
+        if isinstance(self.data[name], str):
+            self.data[name] = resolve_name(f"divsbl.{self.data[name]}")
+        kind: type[Method] = self.data[name]
+        return kind
+
+
+METHODS = _Table(
+    {
+        "ep": "_default.method:Ep",
+        "em": "methods.em.method:Em",
+        "em-authors": "methods.em.method:EmAuthors",
+        "sbl": "methods.bayes.method:Sbl",
+        "bsbl": "methods.bayes.method:Bsbl",
+        "pc-sbl": "methods.bayes.method:PcSbl",
+        "burst-pc-sbl": "methods.bayes.method:BurstPcSbl",
+        "omp": "methods.greedy.method:Omp",
+        "block-omp": "methods.greedy.method:BlockOmp",
+        "struct-omp": "methods.greedy.method:StructOmp",
+        "bp": "methods.penalised.method:Bp",
+        "bpdn": "methods.penalised.method:Bpdn",
+        "group-bpdn": "methods.penalised.method:GroupBpdn",
+        "lasso": "methods.penalised.method:Lasso",
+        "group-lasso": "methods.penalised.method:GroupLasso",
+        "lp": "methods.penalised.method:Lp",
+        "scad": "methods.penalised.method:Scad",
+    }
+)
 
 __all__ = ["METHODS", "Method"]

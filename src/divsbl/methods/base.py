@@ -131,8 +131,8 @@ class Method(ABC):
     def select_options(cls, source: str, options: dict[str, Any]) -> dict[str, Any]:
         """Return the constructor's share of `options`, and have `source` refuse the rest."""
         valid = _option_names(cls)
-        for key, value in options.items():
-            if key not in valid and not (value is None and key in Method.takes):
+        for key in options:
+            if key not in valid:
                 raise TypeError(
                     f"{source} does not take the option {key!r}. It takes: {', '.join(valid)}."
                 )

@@ -65,14 +65,17 @@ cdef Status start(void* state, const Problem* problem, const Estimate* best) noe
 
 
 cdef Status step(void* state) noexcept nogil:
-    """Give up once ten more iterations like the last would leave the rival far ahead."""
+    """Give up once tau has stopped falling, if ten more iterations like the last would leave
+    the rival far ahead.
+    """
     cdef Attempt* self = <Attempt*> state
     cdef Status status = step_ep(self.ep)
     cdef double hope = self.ep.evidence + 10 * fabs(self.ep.evidence - self.last_evidence)
     if status == OK and self.ep.linear.ran_away:
         return start(state, self.ep.problem, self.rival)
     self.last_evidence = self.ep.evidence
-    if status == OK and self.rival and self.ep.n_iter > 3 and hope < self.rival.evidence - 10 * TIE:
+    if (status == OK and self.rival and self.ep.n_iter > 3 and self.ep.pace.fall > 0.7
+            and hope < self.rival.evidence - 10 * TIE):
         return CONVERGED
     return status
 

@@ -7,7 +7,7 @@ from divsbl._default.likelihoods.robust cimport Robust
 from divsbl._default.likelihoods.white cimport White
 from divsbl._default.linear.step cimport Route
 from divsbl._default.priors.runs cimport Runs
-from divsbl._default.scales cimport MAX_SCALES, Scale, Scaling
+from divsbl._default.scales cimport Scale, Scales, Scaling
 from divsbl._default.span cimport Span
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.design cimport Dictionary
@@ -55,8 +55,7 @@ cdef struct Chooser:
     Span span
     bint is_spanned       # least squares has been fitted to this y
     double* distinct
-    Scale[MAX_SCALES] scales
-    int n_scales
+    Scales scales
     Parts parts
     Model[MAX_MODELS] models
     int n_models

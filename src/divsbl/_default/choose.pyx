@@ -4,7 +4,9 @@ from libc.math cimport INFINITY, exp
 from libc.string cimport memset, strcmp
 
 from divsbl._default.attempts cimport Attempt
-from divsbl._default.inference cimport BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, is_underfit, power_at
+from divsbl._default.inference cimport (
+    BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, TIE, is_underfit, power_at
+)
 from divsbl._default.linear.step cimport AUTOMATIC, allocate_every_step
 from divsbl._default.models cimport list_models
 from divsbl._default.neighbours cimport measure_neighbours
@@ -15,6 +17,7 @@ from divsbl._kernels.arena cimport take_doubles
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK
 
 cdef double LEAST_NOISE = 1e-26  # a thousand times the rounding of y - Phi m, in amplitude
+cdef double EXACT = 1e-12        # a share of y that no measurement resolves
 
 
 cdef Options default_options() noexcept nogil:
@@ -39,7 +42,7 @@ cdef void allocate_chooser(Chooser* c, const Dictionary* d, int T, Options optio
     allocate_estimate(&c.best, problem, arena)
     if arena.status:
         return
-    c.n_scales = list_scales(d, options.scaling, options.scale, c.scales, c.distinct, arena)
+    list_scales(&c.scales, d, options.scaling, options.scale, c.distinct, arena)
     if d.Phi:
         measure_neighbours(d, c.distinct)
     list_models(c)
@@ -88,7 +91,7 @@ cdef Status start_chooser(Chooser* c, const void* y) noexcept nogil:
     problem.y, problem.noise, problem.tol = <const double*> y, c.options.noise, c.options.tol
     problem.least_noise = c.options.least_noise
     problem.rows, problem.spare = problem.d.M - count_zero_rows(problem), 0
-    c.winner, c.is_spanned, c.best_scale = -1, False, &c.scales[0]
+    c.winner, c.is_spanned, c.best_scale = -1, False, &c.scales.each[0]
     if problem.d.M > problem.d.N:
         learn_span(c)
     return start_next(c, 0)
@@ -149,19 +152,22 @@ cdef void compare(Chooser* c) noexcept nogil:
     """Make the finished `trial` the best, if it is. Either way, cover the other where it is close.
 
     Under Gaussian noise, a fit that predicts clearly worse than least squares loses to one that
-    does not.
+    does not. Of two that predict exactly, the evidence says only which went further into rounding.
     """
     cdef double score = c.trial.evidence - c.models[c.current].handicap - c.scale.handicap
     cdef double lead = score - c.score if c.winner >= 0 else INFINITY
     cdef int faults = c.winner >= 0 and (is_underfit(&c.problem, c.best.misfit, c.best.free)
                                          - is_underfit(&c.problem, c.trial.misfit, c.trial.free))
+    if c.winner >= 0 and 0 < c.best.unexplained < EXACT and 0 < c.trial.unexplained < EXACT:
+        lead -= c.trial.evidence - c.best.evidence
     if faults and c.trial.likelihood == c.best.likelihood == GAUSSIAN:
         lead = faults * INFINITY
     c.trial.is_coherent |= c.winner >= 0 and c.best.is_coherent
     if lead > 0:
         c.best, c.trial = c.trial, c.best
         c.winner, c.score, c.best_scale = c.current, score, c.scale
-    if -10 < lead < 10:
+    if abs(lead) < 2.5 * TIE:
+        c.best.sparsity = min(c.best.sparsity, c.trial.sparsity)
         cover(&c.problem, &c.best, &c.trial, 1 / (1 + exp(c.best.evidence - c.trial.evidence)))
 
 

@@ -12,7 +12,7 @@ from libc.string cimport memcpy, memset
 from divsbl._default.inference cimport TIE, Estimate, is_underfit, power_at, size_at
 from divsbl._default.lapack cimport svd, svd_work
 from divsbl._kernels.arena cimport Arena, take, take_doubles
-from divsbl._kernels.blas cimport energy, gemm
+from divsbl._kernels.blas cimport dot, energy, gemm
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power, scalar, zdouble
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
@@ -20,6 +20,9 @@ from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
 cdef double FREE = 1e4       # the deviation of a free level or slope, over that of a step
 cdef double ROUNDING = 1e-15  # singular values under this share of the largest, times sqrt(k)
 cdef double EXACT = 4.5       # nats in favour of solving a square system exactly
+cdef double SPARSE = 0.3     # nats for each row by which a fit that found sparsity beats a Gaussian,
+cdef double FLATTERY = 50    # and more among coherent columns, where a wrong support confirms itself
+cdef int WINDOWS = 8         # in which to look for a trend
 cdef double REACH = 12       # nats under the best ratio at which the grid may end
 
 
@@ -32,16 +35,18 @@ cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noex
     """A dense x is worth trying if the best fit lost to least squares or found no sparsity.
 
     That holds unless Phi is well conditioned and far from square: then that fit is as good.
-    A smooth x is worth trying if that fit is dense and follows its neighbours.
+    A smooth x is worth trying if that fit follows its neighbours, or if y shows a trend in x.
     """
     cdef Gaussian* self = <Gaussian*> state
     cdef const Dictionary* d = problem.d
-    cdef bint is_dense = best.sparsity < 3 * TIE + 0.3 * problem.rows * problem.draws * d.width
+    cdef bint is_dense = best.sparsity < (
+        3 * TIE + SPARSE * problem.rows * d.width + FLATTERY * best.is_coherent) * problem.draws
     self.v = 0
     if d.Phi == NULL or problem.nonnegative:
         return False
     if self.shape != WHITE:
-        return problem.ordered and not d.grouped and is_smooth(problem, best)
+        return problem.ordered and not d.grouped and d.N > 2 * WINDOWS and (
+            is_smooth(problem, best) or is_dense and has_trend(problem))
     return is_underfit(problem, best.misfit, best.free) or is_dense and (
         best.is_coherent or 0.5 * d.N < problem.rows < 1.5 * d.N)
 
@@ -56,7 +61,26 @@ cdef bint is_smooth(const Problem* problem, const Estimate* best) noexcept nogil
                 total += power(best.mean[at] / size_at(problem, j))
                 steps += power(best.mean[at] / size_at(problem, j)
                                - best.mean[at - width] / size_at(problem, j - 1))
-    return N > 4 and nonzeros > 0.7 * N and steps < total
+    return nonzeros > 0.7 * N and steps < total
+
+
+cdef bint has_trend(const Problem* problem) noexcept nogil:
+    """Whether a few long windows' means hold much of Phi^H y. Cost: one product for each signal.
+
+    For a white x, the share below is chi-squared with WINDOWS degrees. For a constant x and a
+    random Phi it is M N / (M + N).
+    """
+    cdef const Dictionary* d = problem.d
+    cdef Py_ssize_t n = <Py_ssize_t> d.M * d.width, j, k, t
+    cdef double windows = 0, total = 0, window, along
+    for t in range(problem.T):
+        for k in range(WINDOWS):
+            window = 0
+            for j in range(k * d.N // WINDOWS, (k + 1) * d.N // WINDOWS):
+                along = dot(n, <double*> d.Phi + j * n, problem.y + t * n) * size_at(problem, j)
+                window, total = window + along, total + along * along
+            windows += window * window
+    return WINDOWS * windows > total * (2 * WINDOWS + 0.25 * d.M * d.N / (d.M + d.N))
 
 
 cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept nogil:
@@ -89,7 +113,7 @@ cdef Status step(void* state) noexcept nogil:
     weigh_ratios(g)
     self.evidence = g.evidence
     for i in range(RATIOS):
-        if g.weight[i] > exp(-TIE) / RATIOS:
+        if g.weight[i] > exp(-TIE) / RATIOS and not g.fits_y:
             self.v, self.noise = g.ratio[i] * g.noise[i], g.noise[i]
     return CONVERGED
 
@@ -191,9 +215,6 @@ cdef void weigh_ratios(Spectrum* g) noexcept nogil:
     g.fits_y = (g.problem.noise < 0 and g.rank == g.problem.rows == g.problem.d.N
                 and exact > best - EXACT)
     g.evidence = exact + EXACT if g.fits_y else best
-    # Between near-parallel neighbours EP counts some evidence twice, which must not outvote that.
-    for i in range(1, g.problem.d.N if g.fits_y else 0):
-        g.evidence += 0.5 * (1 - g.problem.distinct[i])
     g.p_signal = 1 / (1 + exp(silent - g.evidence + TIE))
 
 
@@ -211,6 +232,7 @@ cdef void report(void* state, Estimate* out) noexcept nogil:
         out.misfit += g.power[i] * power(1 - g.filter[i])
     for n in range(RATIOS):
         out.noise += g.weight[n] * g.noise[n]
+    out.unexplained = out.noise * problem.rows / max(out.free, 1)
     if problem.d.width == 1:
         fill_moments(g, <double*> g.work, out)
     else:

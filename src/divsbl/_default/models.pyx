@@ -10,36 +10,48 @@ from divsbl._default.likelihoods.robust cimport robust_likelihood
 from divsbl._default.likelihoods.white cimport white_likelihood
 from divsbl._default.priors.prior cimport Prior
 from divsbl._default.priors.runs cimport runs_prior, scattered_prior
-from divsbl._default.scales cimport Scale
+from divsbl._default.scales cimport Scale, leans_on_faint_columns
 
 
 cdef void list_models(Chooser* c) noexcept nogil:
-    """EP runs on every scale. Each of the others runs if its own sign calls for it.
-
-    The Gaussian model wins a tie, since its evidence is exact, and EP's is flattered by what its
-    prior learns. A second start, prior or likelihood must win by as much.
-    """
+    """The first EP always runs. Each of the others runs if its own sign calls for it."""
     cdef Prior scattered = scattered_prior(&c.parts.runs)
     cdef Prior prior = runs_prior(&c.parts.runs) if c.problem.ordered else scattered
     cdef Noise noise = c.problem.likelihood
     cdef bint is_white = noise != ROBUST and noise != BINARY
+    cdef const Scale* scales = c.scales.each
     cdef const Gaussian* dense
+    cdef double doubt = flattery(c)
     cdef int k
     c.first_ep = c.n_models
-    for k in range(c.n_scales):
-        add(c, attempt(c, prior, noise, NULL, NULL), &c.scales[k], 0)
-    for k in range(c.n_scales if is_white else 0):
+    add(c, attempt(c, prior, noise, NULL, NULL), &scales[0], doubt)
+    for k in range(1, c.scales.count):
+        add(c, attempt(c, prior, noise, leans_on_faint_columns, NULL), &scales[k], doubt)
+    for k in range(c.scales.count if is_white else 0):
         dense = &c.parts.gaussians[c.n_models]
-        add(c, gaussian(c, WHITE), &c.scales[k], -TIE)
-        add(c, attempt(c, prior, noise, NULL, dense), &c.scales[k], TIE)
+        add(c, gaussian(c, WHITE), &scales[k], 0)
+        add(c, attempt(c, prior, noise, NULL, dense), &scales[k], doubt + TIE)
     if c.problem.ordered and not c.problem.d.grouped:
-        add(c, attempt(c, scattered, noise, leaves_much, NULL), NULL, TIE)
+        add(c, attempt(c, scattered, noise, leaves_much, NULL), NULL, doubt + TIE)
     if is_white:
-        add(c, gaussian(c, OFFSET), NULL, 0)
-        add(c, gaussian(c, WALK), NULL, 0)
-        add(c, gaussian(c, BEND), NULL, 0)
-    for k in range(c.n_scales if noise == GAUSSIAN_OR_ROBUST else 0):
-        add(c, attempt(c, prior, ROBUST, leaves_outliers, NULL), &c.scales[k], TIE)
+        add(c, gaussian(c, OFFSET), c.scales.plain, 0)
+        add(c, gaussian(c, WALK), c.scales.plain, 0)
+        add(c, gaussian(c, BEND), c.scales.plain, 0)
+    for k in range(c.scales.count if noise == GAUSSIAN_OR_ROBUST else 0):
+        add(c, attempt(c, prior, ROBUST, leaves_outliers, NULL), &scales[k], doubt + TIE)
+
+
+cdef double flattery(const Chooser* c) noexcept nogil:
+    """The nats by which EP may overstate its evidence.
+
+    Its prior is fitted to the same y, and between near-parallel neighbours it counts some of y
+    twice. Both figures are about the most that was seen where x is truly Gaussian.
+    """
+    cdef double parallel = 0
+    cdef int j
+    for j in range(1, c.problem.d.N if c.problem.d.Phi else 0):
+        parallel += 1 - c.distinct[j]
+    return TIE + min(0.5 * parallel, 7)
 
 
 cdef void add(Chooser* c, Inference inference, const Scale* scale, double handicap) noexcept nogil:

@@ -5,7 +5,7 @@ from libc.math cimport isfinite
 from divsbl._default.ep_state cimport estimate_variance
 from divsbl._default.linear.step cimport Linear, mean_square, stop_probing
 from divsbl._kernels.blas cimport energy
-from divsbl._kernels.scalars cimport clip
+from divsbl._kernels.scalars cimport clip, power
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK
 
 cdef double DEFAULT_TOL = 1e-3
@@ -13,6 +13,7 @@ cdef double ROUNDING = 1e-22  # a squared step or misfit under this share of ||y
 cdef double MAX_STEP = 0.92
 cdef double MIN_STEP = 0.25
 cdef int ANCHORED_ITER = 15   # the fewest once anchored: false entries fade before x shows it
+cdef double PATIENCE = 40     # iterations that double the tolerance
 cdef int WARM_ITER = 5        # iterations for which a warm start's prior counts as learned
 
 
@@ -32,13 +33,12 @@ cdef void measure_step(Ep* ep) noexcept nogil:
 cdef double tolerance(const Ep* ep) noexcept nogil:
     """`tol`, eased where the last digits would take long and change nothing.
 
-    They wait for the prior to be learned, which a warm start has done already. After a setback or
-    an anchoring, small steps are jitter or drift, well inside the error bars.
+    They wait for the prior to be learned, which a warm start has done already. After a setback, or
+    many iterations, small steps are jitter or drift, well inside the error bars.
     """
     if ep.is_warm and 1 < ep.n_iter <= WARM_ITER:
         return 50 * ep.problem.tol
-    return ep.problem.tol * (1 + (0.1 * ep.n_anchored if ep.n_anchored
-                                  else ep.setbacks - ep.failures))
+    return ep.problem.tol * (1 + ep.setbacks - ep.failures + power(ep.n_iter / PATIENCE))
 
 
 cdef double probing_tolerance(const Ep* ep) noexcept nogil:

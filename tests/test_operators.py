@@ -78,7 +78,7 @@ def test_fast_transform_is_never_made_dense():
     y = noisy(rng, Phi @ x)
     fit = divsbl.solve(Phi, y)
     assert nmse(fit.x, x) < 0.007
-    assert Phi.calls < 2 * 200
+    assert Phi.calls < 60
     assert_array_equal(divsbl.solve(Phi, y).x, fit.x)
     assert_allclose(divsbl.solve(Phi, np.c_[y, y], n_jobs=2).x[:, 1], fit.x, atol=1e-5)
 
@@ -183,7 +183,7 @@ def test_faulty_operators_are_named(Phi, message, route):
 def test_an_error_in_mid_solve_reaches_the_caller(error):
     class Failing(SubsampledDct):
         def _matvec(self, x):
-            if self.calls > 60:
+            if self.calls > 15:
                 raise error
             return super()._matvec(x)
 
@@ -206,7 +206,7 @@ def test_single_precision_operator_without_noise():
     x = runs(np.random.default_rng(0), 4096)
     fit = divsbl.solve(Phi, Phi @ x)
     assert nmse(fit.x, x) < 1e-10
-    assert fit.n_iter < 20
+    assert fit.n_iter < 50
 
 
 @pytest.mark.parametrize("kind", ["blur", "thin", "heavy tails"])

@@ -262,3 +262,20 @@ def test_outliers_come_back_on_the_callers_rows():
     frame = Frame((3, 2), real=True)
     frame.restate(wrap(np.array([[1, 2j], [3, 4], [1, 2j]])), np.array([1 + 1j, 5, 1 + 1j]), True)
     assert_array_equal(frame.restore_outliers(np.array([0.1, 0.2, 0.9])), [0.9, 0.2, 0.9])
+
+
+def test_weights_of_signs_follow_their_rows():
+    p, weights = small(is_complex=True), np.linspace(0.5, 2, 24)
+    y = np.sign(p.y.real) + 1j * np.sign(p.y.imag)
+    fit = divsbl.solve(p.Phi, y, real=True, likelihood="binary", weights=weights)
+    A, b = np.r_[p.Phi.real, p.Phi.imag], np.r_[y.real, y.imag] > 0
+    assert_close(fit.x, divsbl.solve(A, b, likelihood="binary", weights=np.r_[weights, weights]).x)
+
+
+@pytest.mark.parametrize("form", [np.asarray, aslinearoperator])
+def test_outliers_under_stated_variances_and_a_real_x(form):
+    p, variances = heteroscedastic(is_complex=True), np.geomspace(1e-4, 1e-3, 80)
+    y = p.Phi @ p.x.real + np.sqrt(variances) * np.random.default_rng(0).standard_normal(80)
+    y[[3, 50]] += 5, 5j
+    fit = divsbl.solve(form(p.Phi), y, real=True, likelihood="robust", noise_var=variances)
+    assert_array_equal(np.flatnonzero(fit.p_outlier > 0.9), [3, 50])

@@ -52,6 +52,8 @@ def restate_options(
         options["noise_var"] = 1.0
     for name in options.keys() & {"noise_var", "initial_noise_var"}:
         options[name] = checks.number(name, options[name]) / frame.parts
+    if "weights" in options:
+        options["weights"] = frame.plain_rows("weights", options["weights"])
     if frame.mixes_rows and kind.has_option("likelihood"):
         if options.get("likelihood") == "robust":
             raise ValueError(

@@ -51,6 +51,13 @@ class Frame:
         """Take the caller's Phi through the same steps again."""
         return self._finish(self._mix_rows(Phi))
 
+    def plain_rows(self, name: str, values: Any) -> Array:
+        """Turn one value for each of the caller's rows into one for each of the solver's."""
+        given, M = checks.numbers(name, values), self.shape[0]
+        if given.shape != (M,):
+            raise ValueError(f"{name} must hold one number for each of the {M} rows.")
+        return np.tile(given, 1 + self.is_stacked)[self.kept]
+
     @property
     def is_idle(self) -> bool:
         """Whether the caller's problem was plain already."""

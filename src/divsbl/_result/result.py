@@ -64,7 +64,7 @@ class Result:
     method : str
         The name of the method.
     model : str
-        What produced the answer, in a word: "runs", "few", "dense" or "edges" for the default
+        What produced the answer, in a word: "runs", "few", "dense" and so on for the default
         method, and its name for any other.
     """
 

@@ -1,4 +1,23 @@
 py.install_sources(
   '__init__.py',
+  '_blocks.pyi',
+  'error_bars.py',
+  'frame.py',
+  'iteration.py',
+  'method.py',
+  'posterior.py',
+  'prior.py',
   subdir: 'divsbl/_default/edges',
+)
+
+# Cython writes 1 as a double, and GCC compiles an inline function that it does not inline for
+# the oldest processor.
+tile_args = cc.get_supported_arguments('-fsingle-precision-constant')
+if cc.get_id() == 'gcc'
+  tile_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
+endif
+
+py.extension_module(
+  '_blocks', '_blocks.pyx', dependencies: dependencies, install: true,
+  subdir: 'divsbl/_default/edges', c_args: tile_args,
 )

@@ -1,7 +1,6 @@
 from divsbl._default.inference cimport Problem
 from divsbl._default.likelihoods.likelihood cimport Likelihood
 from divsbl._default.likelihoods.rows cimport Rows
-from divsbl._default.linear.step cimport Linear
 
 
 cdef struct Binary:
@@ -13,4 +12,3 @@ cdef struct Binary:
 
 
 cdef Likelihood binary_likelihood(Binary* state) noexcept nogil
-cdef double match_probit(Binary* self, Linear* linear) noexcept nogil

@@ -12,6 +12,7 @@ from divsbl._default.likelihoods.likelihood cimport Pace
 from divsbl._default.likelihoods.rows cimport (
     allocate_rows, move_sites, propose_site, site_log_z, start_rows
 )
+from divsbl._default.linear.step cimport Linear
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.scalars cimport clip, power
 

@@ -3,7 +3,7 @@ py.install_sources(
   subdir: 'divsbl/_default/likelihoods',
 )
 
-foreach name : ['binary', 'robust', 'rows', 'white']
+foreach name : ['binary', 'robust', 'rows', 'white'] + twins
   py.extension_module(
     name, name + '.pyx', dependencies: dependencies, install: true,
     subdir: 'divsbl/_default/likelihoods',

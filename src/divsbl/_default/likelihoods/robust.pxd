@@ -2,7 +2,6 @@ from divsbl._default.inference cimport Problem
 from divsbl._default.likelihoods.likelihood cimport Likelihood
 from divsbl._default.likelihoods.rows cimport Rows
 from divsbl._default.likelihoods.white cimport White
-from divsbl._default.linear.step cimport Linear
 
 
 cdef enum:
@@ -20,4 +19,3 @@ cdef struct Robust:
 
 
 cdef Likelihood robust_likelihood(Robust* state) noexcept nogil
-cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil

@@ -13,6 +13,7 @@ from divsbl._default.likelihoods.rows cimport (
     allocate_rows, move_sites, propose_site, site_log_z, start_rows
 )
 from divsbl._default.likelihoods.white cimport white_likelihood
+from divsbl._default.linear.step cimport Linear
 from divsbl._kernels.arena cimport Arena, take_doubles
 from divsbl._kernels.scalars cimport median, power
 

@@ -131,14 +131,18 @@ cdef double shared_log_det(const Shared* s) noexcept nogil:
     return s.d.M * log(s.power) + s.d.N * (log(1 - g) if s.rule == ORTHOGONAL else -g)
 
 
-cdef bint is_enough(const Shared* s, double noise) noexcept nogil:
-    """Whether a solve that has settled here would gain nothing from a variance for each site.
+cdef bint is_enough(const Shared* s) noexcept nogil:
+    """Whether a solve that has settled here would gain nothing from a variance for each site."""
+    return s.power < FAINT or s.d.M * s.d.width * s.noise > FEWEST_FREE * s.power
 
-    These steps find the noise for themselves, so one that is stated must agree with theirs.
+
+cdef bint agrees_with(const Shared* s, double noise) noexcept nogil:
+    """Whether `noise` is the one that these steps, which cannot be told it, have found.
+
+    Theirs is off by chance, and by some percent where the prior does not quite fit.
     """
-    cdef double free = s.d.M * s.d.width * s.noise / s.power
-    cdef double slack = (0.08 + 2 / sqrt(<double> s.d.M)) * s.power
-    return s.power < 1e-20 or (free > FEWEST_FREE and fabs(noise - s.noise) < slack)
+    return (max(s.power, noise) < FAINT
+            or fabs(noise - s.noise) < (0.08 + 2 / sqrt(<double> s.d.M)) * s.power)
 
 
 cdef Status test_matrix(Shared* s, const Products* Phi, double* u, double* w) noexcept nogil:

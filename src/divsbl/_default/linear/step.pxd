@@ -22,7 +22,7 @@ cdef struct Linear:
     Route route         # of the steps that are not shared; PROBED for an operator
     bint may_share
     bint sharing        # the next step is shared, so its sites must all have one variance
-    bint ran_away       # sharing failed midway, and the step did nothing: start the solve again
+    bint ran_away       # sharing failed midway, and its results are void: start the solve again
     bint probing        # the next step is probed, unless it is shared
 
     const double* y     # (M, T)

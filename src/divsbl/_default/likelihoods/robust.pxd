@@ -15,6 +15,7 @@ cdef struct Robust:
     double[SCALES] variance    # of the noise at each scale
     double[SCALES] share       # the prior probability of each,
     double[SCALES] count       # and the expected number of measurements there
+    double* doubt              # (T,) 1, or what each signal's errors are divided by while it lags
     double* p_outlier          # (M, T) the probability of any scale but the first
 
 

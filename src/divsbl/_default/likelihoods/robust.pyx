@@ -21,6 +21,9 @@ cdef double NEAREST = 9        # the second scale's variance over the first's
 cdef double FIRST_SHARE = 0.1  # of outliers, before any are seen,
 cdef double STRENGTH = 5       # which counts as this many measurements
 cdef double MOST_SHARE = 0.5   # past this, the outliers would be the noise
+# A median error this many times too large means that x is wrong, and not most of y. Were those
+# rows written off, x could not recover.
+cdef double LAGGING = 4
 # Between two scales log Z curves upward, which no site can. It keeps this much of EM's curvature.
 cdef double LEAST_CURVATURE = 0.3
 
@@ -35,6 +38,7 @@ cdef void allocate(void* state, const Problem* problem, Linear* linear,
     cdef Robust* self = <Robust*> state
     if self.p_outlier == NULL:
         allocate_rows(&self.rows, linear, arena)
+        self.doubt = take_doubles(arena, problem.T)
         self.p_outlier = take_doubles(arena, <double> problem.d.M * problem.T)
 
 
@@ -46,11 +50,8 @@ cdef void start(void* state, const Problem* problem, Linear* linear, double nois
     self.problem = problem
     self.inliers.start(&self.white, problem, linear, noise)
     start_rows(&self.rows, linear)
-    for i in range(M * problem.T):
-        self.p_outlier[i] = error_at(self, linear, i)
-    # The median of |e|^2 is 0.455 of its mean for a real Gaussian e, and log 2 for a complex one.
-    shrink = median(M * problem.T, self.p_outlier) / (0.455 if problem.d.width == 1 else M_LN2)
-    shrink = min(shrink / linear.row_tau[0], 1) if shrink > 1e-20 else 1
+    shrink = median_error(self, linear, 0, M * problem.T, 0)
+    shrink = min(shrink, 1) if shrink > 1e-20 else 1
     for i in range(problem.d.N):
         linear.v[i] *= shrink
     for i in range(M):
@@ -94,6 +95,18 @@ cdef inline double error_at(const Robust* self, const Linear* linear, Py_ssize_t
     return power(y[2 * k] - linear.row_z[2 * k]) + power(y[2 * k + 1] - linear.row_z[2 * k + 1])
 
 
+cdef double median_error(Robust* self, const Linear* linear, Py_ssize_t first, Py_ssize_t n,
+                         double noise) noexcept nogil:
+    """The variance of n errors, over that of their cavities and this noise, by their median.
+
+    The median of |e|^2 is 0.455 of its mean for a real Gaussian e, and log 2 for a complex one.
+    """
+    cdef Py_ssize_t k
+    for k in range(first, first + n):
+        self.p_outlier[k] = error_at(self, linear, k) / (linear.row_tau[k % linear.d.M] + noise)
+    return median(n, self.p_outlier + first) / (0.455 if linear.d.width == 1 else M_LN2)
+
+
 cdef void learn_and_move(Robust* self, Linear* linear, double step) noexcept nogil:
     """Place the scales, take their shares from the last counts, and move the sites to suit."""
     cdef double low = NEAREST * linear.noise, high = NEAREST * low, outliers = 0, share
@@ -108,6 +121,9 @@ cdef void learn_and_move(Robust* self, Linear* linear, double step) noexcept nog
     for k in range(1, SCALES):
         self.share[k] *= share / outliers
     self.variance[0], self.share[0] = linear.noise, 1 - share
+    for k in range(linear.T):
+        self.doubt[k] = max(median_error(self, linear, k * linear.d.M, linear.d.M, linear.noise)
+                            / LAGGING, 1)
     match_mixture(self, linear)
     move_sites(&self.rows, linear, step)
 
@@ -130,7 +146,7 @@ cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil:
             height[k] = self.share[k] * (sqrt(precision[k]) if width == 1 else precision[k])
         widest = precision[SCALES - 1]
         for t in range(T):
-            error, total, mean, scatter = error_at(self, linear, i + t * M), 0, 0, 0
+            error, total, mean, scatter = error_at(self, linear, i + t * M) / self.doubt[t], 0, 0, 0
             for k in range(SCALES):  # relative to the widest scale's, which then cannot underflow
                 chance[k] = height[k] * exp(-0.5 * width * error * (precision[k] - widest))
                 total += chance[k]

@@ -40,6 +40,8 @@ cdef class Row(Workspace):
         allocate_linear(&self.linear, &self.design.d, 1, EXACT, NULL, &self.arena)
         likelihood.allocate(likelihood.state, &self.problem, &self.linear, &self.arena)
         check(self.arena.status)
+        if self.mixture.doubt:
+            self.mixture.doubt[0] = 1
         view(self, self.linear.row_z, dtype, 1)[:], view(self, rows.y, dtype, 1)[:] = z, 0
         self.linear.y, self.linear.row_noise = rows.y, rows.noise
         self.linear.noise, self.linear.row_tau[0], rows.noise[0] = noise, tau, 1

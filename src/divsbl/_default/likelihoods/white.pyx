@@ -65,22 +65,29 @@ cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:
 
 
 cdef bint has_outliers(const Linear* linear) noexcept nogil:
-    """Whether the residual has heavier tails than chance gives.
+    """Whether the residual has heavier tails than chance gives, but once in 200 problems.
 
-    Geary's ratio, mean |r| over RMS r, falls for one gross error or for many, where the kurtosis
-    misses the many. Gaussian noise fails the test in under 1% of problems. Cost: O(MT).
+    Gross errors that wreck the fit are smeared over its residual, and show better in y itself. A
+    miss costs most there, so a fit that takes much of y for noise is allowed less chance.
+    """
+    if linear.free < 1 or linear.misfit < 1e-20 * linear.d.M:  # the residual is only rounding
+        return False
+    if linear.noise < 0.15:
+        return tail_score(linear, linear.residual) > 2.6
+    return tail_score(linear, linear.residual) > 2 or tail_score(linear, linear.y) > 2.6
+
+
+cdef double tail_score(const Linear* linear, const double* r) noexcept nogil:
+    """By how many deviations Geary's ratio, mean |r| over RMS r, is under that of Gaussian r (M, T).
+
+    It falls for one gross error or for many, where the kurtosis misses the many.
     """
     cdef Py_ssize_t width = linear.d.width, n = linear.d.M * linear.T, i
-    cdef double first = 0, second = 0, error, expected, variance
+    cdef double first = 0, second = 0, size, expected = sqrt(2 / M_PI if width == 1 else M_PI / 4)
     for i in range(n):
-        error = power(linear.residual[i * width]) + (
-            power(linear.residual[2 * i + 1]) if width == 2 else 0)
-        first, second = first + sqrt(error), second + error
-    expected = sqrt(2 / M_PI if width == 1 else M_PI / 4)
-    variance = (1 - (1 + 0.5 / width) * expected * expected) / n
-    if second < 1e-20 * n or linear.free < 1:  # a fit that is exact, or was made so, leaves rounding
-        return False
-    return first / sqrt(n * second) < expected - 2.6 * sqrt(variance)
+        size = power(r[i * width]) + (power(r[2 * i + 1]) if width == 2 else 0)
+        first, second = first + sqrt(size), second + size
+    return (expected - first / sqrt(n * second)) * sqrt(n / (1 - (1 + 0.5 / width) * power(expected)))
 
 
 cdef void report(const void* state, const Linear* linear, Estimate* out) noexcept nogil:

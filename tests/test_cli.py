@@ -74,6 +74,45 @@ def test_flags_reach_the_solver():
     assert_allclose(out["x"], fit.x)
 
 
+SIZES, VARIANCES = np.geomspace(1, 9, 32), np.geomspace(0.1, 1, 20)
+BASIS = np.eye(32)[:, ::-1][:, :30]
+
+
+@pytest.mark.parametrize(
+    ("flags", "options", "field"),
+    [
+        ("--unordered", {"ordered": False}, "model"),
+        ("--scale same", {"scale": "same"}, "x"),
+        ("--scale s.sizes", {"scale": SIZES}, "x"),
+        ("--noise-var variances.npy", {"noise_var": VARIANCES}, "x"),
+        ("--noise-var s.one", {"noise_var": 0.5}, "noise_var"),
+        ("--noise-var s.C", {"noise_var": np.diag(VARIANCES)}, "x"),
+        ("--basis dct --shape 4x8", {"basis": "dct", "shape": (4, 8)}, "coefficients"),
+        ("--basis db2", {"basis": "db2"}, "coefficients"),
+        ("--basis basis.npz", {"basis": BASIS}, "coefficients"),
+        ("--likelihood robust", {"likelihood": "robust"}, "p_outlier"),
+        ("--likelihood binary --y signs", {"likelihood": "binary", "y": y > 0}, "x"),
+        ("--real --y turned", {"real": True, "y": y + 0.1j}, "x"),
+    ],
+)
+def test_the_models_flags_and_their_fields(flags, options, field):
+    struct = {"sizes": SIZES, "one": 0.5, "C": np.diag(VARIANCES)}
+    io.savemat("in.mat", {"Phi": Phi, "y": y, "signs": y > 0, "turned": y + 0.1j, "s": struct})
+    np.save("variances.npy", VARIANCES)
+    sparse.save_npz("basis.npz", sparse.csr_array(BASIS))
+    out, fit = solved(f"in.mat {flags}"), divsbl.solve(Phi, **{"y": y} | options)
+    assert_allclose(out["x"], fit.x, atol=1e-4)
+    assert (out["model"], out[field].shape) == (fit.model, np.shape(getattr(fit, field)))
+
+
+def test_a_batch_names_each_signals_model_in_a_mat_file():
+    io.savemat("in.mat", {"Phi": Phi, "y": Y})
+    assert main(["solve", "in.mat", "-o", "out.mat"]) == 0
+    assert [name.strip() for name in io.loadmat("out.mat")["model"]] == [
+        *divsbl.solve(Phi, Y).model
+    ]
+
+
 @pytest.mark.filterwarnings("default")
 def test_a_warning_is_one_line_and_a_terminal_gets_a_bar(capsys, monkeypatch):
     np.savez("in.npz", Phi=Phi, y=Y)

@@ -155,6 +155,38 @@ def test_what_the_regressor_cannot_do_is_refused_by_name(parameters, weights, me
         DivSBLRegressor(**parameters).fit(*samples(20), sample_weight=weights)
 
 
+@pytest.mark.parametrize("likelihood", [None, "robust"])
+@pytest.mark.parametrize("first", [0, 3])
+def test_gross_errors_spoil_neither_coefficients_nor_intercept(likelihood, first):
+    X, y = samples(150)
+    is_gross = np.arange(150) % 15 == first
+    Y = np.column_stack([y + 200 * is_gross, y - 50 * is_gross[::-1]])
+    weights = np.arange(150) != 1
+    model = DivSBLRegressor(likelihood=likelihood).fit(X, Y, weights)
+    assert np.abs(model.predict(X) - y[:, None]).max() < 0.4
+    assert_allclose(model.noise_var_, 0.01, rtol=0.4)
+    assert_array_equal(model.p_outlier_.T > 0.5, [is_gross, is_gross[::-1]])
+    assert np.isnan(model.p_outlier_[1]).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"ordered": False},
+        {"scale": np.geomspace(1, 9, 30)},
+        {"basis": "dct"},
+        {"noise_var": 0.01 * 0.5 ** np.abs(np.subtract.outer(range(20), range(20)))},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_each_option_reaches_solve(options):
+    X, y = samples(20)
+    model = DivSBLRegressor(fit_intercept=False, **options).fit(X, y)
+    assert_array_equal(model.coef_, divsbl.solve(X, y, **options).x)
+    assert (model.coef_ != divsbl.solve(X, y).x).any()
+    assert (model.predict(X, return_std=True)[1] > 0).all()
+
+
 def test_a_weight_is_not_a_count_of_repeats():
     X, y = samples(200, 8)
     once, weighted = DivSBLRegressor().fit(X, y), DivSBLRegressor().fit(X, y, np.full(200, 4))

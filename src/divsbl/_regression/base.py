@@ -23,7 +23,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _solve(self, Phi: Any, y: Array, **given: Any) -> Result:
         """Call `solve` with the parameters, of which `given` replaces some."""
         parameters = self.get_params(deep=False)
-        del parameters["fit_intercept"]
+        for name in "fit_intercept", "class_weight":
+            parameters.pop(name, None)
         parameters["nonnegative"] = checks.flag("positive", parameters.pop("positive"))
         options = parameters.pop("options") or {}
         token = CONVERGENCE_CATEGORY.set(EstimatorConvergenceWarning)

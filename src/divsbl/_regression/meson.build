@@ -1,6 +1,8 @@
 py.install_sources(
   '__init__.py',
   'base.py',
+  'classifier.py',
+  'intercept.py',
   'outliers.py',
   'regressor.py',
   'samples.py',

@@ -1,5 +1,6 @@
 """Turn weighted samples with an intercept into a plain problem y = Phi x + white noise."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ DENSE_ENTRIES = 4 * dense.CHEAP
 
 
 def check_weights(sample_weight: Any, n_samples: int) -> Array:
-    """Return one weight for each sample, scaled by a power of two so that sums stay finite."""
+    """Return one weight for each sample."""
     if sample_weight is None:
         return np.ones(n_samples)
     weights = checks.finite("sample_weight", sample_weight)
@@ -24,8 +25,7 @@ def check_weights(sample_weight: Any, n_samples: int) -> Array:
         raise ValueError(f"sample_weight must have shape ({n_samples},), not {weights.shape}.")
     if np.iscomplexobj(weights) or (weights < 0).any() or not weights.any():
         raise ValueError("sample_weight must be real, never negative and not all zero.")
-    weights = np.broadcast_to(weights.astype(float), n_samples)
-    return np.asarray(np.ldexp(weights, -np.frexp(weights.max())[1]))
+    return np.broadcast_to(weights.astype(float), n_samples)
 
 
 def distinct_samples(X: Any, y: Array, weights: Array) -> tuple[Any, Array, Array, Indices]:
@@ -37,28 +37,42 @@ def distinct_samples(X: Any, y: Array, weights: Array) -> tuple[Any, Array, Arra
 
     Also returns the new row of each given sample, or -1 if it was dropped.
     """
-    if sparse.issparse(X):
-        X = sparse.csr_array(X)
-    weighed = np.flatnonzero(weights)
-    places = np.full(len(y), -1)
+    weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # so that their sums stay finite
+    weighed, places = np.flatnonzero(weights), np.full(len(y), -1)
     places[weighed] = range(len(weighed))
-    if len(weighed) < len(y):
-        X, y, weights = X[weighed], y[weighed], weights[weighed]
-    if copies := _group_copies(X, y, most=X.shape[1] + 1):
-        kept = np.array([rows[0] for rows in copies])
-        X, y, weights = X[kept], y[kept], np.array([weights[rows].sum() for rows in copies])
+    X, y, weights = _weighed(X, y, weights)
+    most = X.shape[1] + 1
+    may_repeat = len(np.unique(y.reshape(len(y), -1)[:, 0])) < min(len(y), most + 1)
+    if may_repeat and len(copies := _group_copies(X, y, most)) > 1:
+        X, y, weights = _merge(X, y, weights, copies)
         for place, rows in enumerate(copies):
             places[weighed[rows]] = place
     return X, y, weights / weights.mean(), places
 
 
+def counted_samples(X: Any, y: Array, weights: Array) -> tuple[Any, Array, Array]:
+    """Return each distinct sample once, with its total weight, so that weights are repeats."""
+    X, y, weights = _weighed(X, y, weights)
+    return _merge(X, y, weights, _group_copies(X, y, len(y)))
+
+
+def _weighed(X: Any, y: Array, weights: Array) -> tuple[Any, Array, Array]:
+    """Drop the samples of no weight."""
+    X = sparse.csr_array(X) if sparse.issparse(X) else X
+    kept = np.flatnonzero(weights)
+    return (X, y, weights) if len(kept) == len(y) else (X[kept], y[kept], weights[kept])
+
+
+def _merge(X: Any, y: Array, weights: Array, copies: list[list[int]]) -> tuple[Any, Array, Array]:
+    kept, starts = [rows[0] for rows in copies], np.cumsum([0, *map(len, copies[:-1])])
+    return X[kept], y[kept], np.add.reduceat(weights[list(chain(*copies))], starts)
+
+
 def _group_copies(X: Any, y: Array, most: int) -> list[list[int]]:
     """The rows of each distinct sample, in an order that the rows' own does not affect.
 
-    Empty if the targets alone show that no sample repeats, or unless 2 to `most` are distinct.
+    Empty if over `most` are distinct.
     """
-    if len(np.unique(y.reshape(len(y), -1)[:, 0])) >= min(len(y), most + 1):
-        return []
     copies: dict[bytes, list[int]] = {}
     for i, target in enumerate(y):
         if isinstance(X, np.ndarray):
@@ -68,7 +82,7 @@ def _group_copies(X: Any, y: Array, most: int) -> list[list[int]]:
         copies.setdefault(b"".join(part.tobytes() for part in (target, *parts)), []).append(i)
         if len(copies) > most:
             return []
-    return [copies[key] for key in sorted(copies)] if len(copies) > 1 else []
+    return [copies[key] for key in sorted(copies)]
 
 
 def weigh(A: Any, weights: Array) -> Any:
@@ -89,12 +103,8 @@ def remove_intercept(A: Any, weights: Array) -> tuple[Any, Array]:
         raise ValueError("An intercept needs at least 2 samples of positive weight; got 1 sample.")
     if sparse.issparse(A) and M * A.shape[1] <= DENSE_ENTRIES:
         A = A.toarray()
-    low, high, first = (
-        checks.numbers("X", row).reshape(A.shape[1:]) for row in (A.min(0), A.max(0), A[:1])
-    )
-    # The solver may scale a faint column up, so one that is constant but for rounding must be zero.
-    varies = (high - low > 4 * np.spacing(np.abs(high))) & ~_is_float32_rounding(A, low, high)
-    mean = np.where(varies, weights @ A / weights.sum(), first)
+    mean, span = centre_of(A, weights)
+    first, varies = checks.numbers("X", A[:1]).reshape(A.shape[1:]), span > 0
     share = np.sqrt(weights[0] / weights.sum())
     shift = mean + share / (1 + share) * (first - mean)
     if sparse.issparse(A):
@@ -104,6 +114,14 @@ def remove_intercept(A: Any, weights: Array) -> tuple[Any, Array]:
     rows *= varies
     np.multiply(rows.T, np.sqrt(weights[1:]), out=rows.T)
     return rows, mean
+
+
+def centre_of(A: Any, weights: Array) -> tuple[Array, Array]:
+    """Return each column's weighted mean, and its range, which is 0 if it is only rounding."""
+    low, high = (checks.numbers("X", row).reshape(A.shape[1:]) for row in (A.min(0), A.max(0)))
+    # The solver may scale a faint column up, so one that is constant but for rounding must be zero.
+    varies = (high - low > 4 * np.spacing(np.abs(high))) & ~_is_float32_rounding(A, low, high)
+    return np.where(varies, weights @ A / weights.sum(), low), (high - low) * varies
 
 
 def _is_float32_rounding(A: Any, low: Array, high: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from divsbl._input import checks
-from divsbl._regression.samples import ShiftedMatrix
+from divsbl._regression.samples import ShiftedMatrix, weigh
 from divsbl._result import Result, State
 from divsbl._typing import Array, Reals
 
@@ -34,11 +34,18 @@ def _one_problem(fit: Result, Phi: Any, X: Any, X_mean: Array) -> Array:
         if state.variances is None or not state.scale:  # the model has no correlations
             return _squared_norms(X, X_mean, std)
         is_small = isinstance(Phi, np.ndarray) and len(X_mean) ** 2 <= 8 * SLAB
-        if not (is_small or state.is_correlated or fit.coefficients is not None):
+        is_plain = fit.coefficients is None and np.ndim(fit.noise_var) == 0
+        if is_plain and not (is_small or state.is_correlated):
             return _through_gram(_whitened(fit, state, Phi), std, X, X_mean)
-    covariance = fit.covariance(Phi)
+    return through_covariance(fit.covariance(Phi), X, X_mean)[:, 0]
+
+
+def through_covariance(covariance: Array, X: Any, X_mean: Array) -> Array:
+    """The same variances, (n_samples, T), from a covariance of shape (N, N) or (N, N, T)."""
+    each = np.moveaxis(np.atleast_3d(covariance), -1, 0)
     slabs = (checks.numbers("X", X[rows]) - X_mean for rows in _slabs(*X.shape))
-    return np.concatenate([np.einsum("ij,ij->i", slab @ covariance, slab) for slab in slabs])
+    parts = [[np.einsum("ij,ij->i", slab @ one, slab) for one in each] for slab in slabs]
+    return np.asarray(np.concatenate(parts, axis=1).T.clip(0))
 
 
 def _slabs(count: int, length: int) -> Iterator[slice]:
@@ -62,12 +69,17 @@ def _whitened(fit: Result, state: State, Phi: Any) -> ShiftedMatrix:
     M, N = Phi.shape
     if not isinstance(Phi, ShiftedMatrix):
         Phi = ShiftedMatrix(Phi, np.zeros(M), np.zeros(N))
-    squares = (Phi.A.multiply(Phi.A) if sparse.issparse(Phi.A) else Phi.A**2).sum(axis=0)
-    squares += Phi.v * (Phi.v * (Phi.u @ Phi.u) - 2 * (Phi.u @ Phi.A))
-    columns, gain = fit._layout.columns, np.zeros(N)
+    columns, norms = fit._layout.columns, fit._layout.norms
+    if norms is None:  # the solver took the exact ones
+        squares = (Phi.A.multiply(Phi.A) if sparse.issparse(Phi.A) else Phi.A**2).sum(axis=0)
+        squares += Phi.v * (Phi.v * (Phi.u @ Phi.u) - 2 * (Phi.u @ Phi.A))
+        norms = np.sqrt(np.abs(squares[columns]))
     assert state.variances is not None
-    gain[columns] = np.sqrt(state.variances / state.noise / np.abs(squares[columns]))
-    return ShiftedMatrix(Phi.A @ sparse.diags_array(gain), Phi.u, Phi.v * gain)
+    gain = np.zeros(N)
+    gain[columns] = np.sqrt(state.variances) / norms
+    precision = 1 / np.broadcast_to(state.noise if state.row_noise is None else state.row_noise, M)
+    A = weigh(Phi.A @ sparse.diags_array(gain), precision)
+    return ShiftedMatrix(A, weigh(Phi.u, precision), Phi.v * gain)
 
 
 def _through_gram(B: ShiftedMatrix, std: Reals, X: Any, X_mean: Array) -> Array:

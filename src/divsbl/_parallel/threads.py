@@ -45,6 +45,11 @@ def _may_limit(library: Any) -> bool:
     return os.environ.get("DIVSBL_LIMIT_BLAS") != "0" and (per_thread or _is_alone())
 
 
+def blas_threads() -> int:
+    """How many threads BLAS may use now, which is the caller's word on how many cores to take."""
+    return min((library.num_threads for library, _ in _libraries()), default=1)
+
+
 def blas_can_be_limited() -> bool:
     """Whether workers started from this thread would have one BLAS thread each."""
     return all(library.num_threads == 1 or _may_limit(library) for library, _ in _libraries())

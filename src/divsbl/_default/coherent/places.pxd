@@ -1,0 +1,49 @@
+"""The places where an effect can sit: the columns of Phi, or its groups.
+
+All is real. A complex column phi is the two atoms phi and i phi, each of 2M doubles. Atom a of
+place j has the index a * n + j, so that loops over the places vectorise, and a short group is
+padded with zero atoms.
+"""
+
+from divsbl._default.inference cimport Problem
+from divsbl._kernels.arena cimport Arena
+from divsbl._kernels.design cimport Dictionary
+
+
+cdef enum:
+    MOST_ATOMS = 12  # of one place: weighing it costs the cube of this
+
+cdef struct Places:
+    int n
+    int m              # doubles in an atom
+    int atoms          # of one place
+    int scanned        # how many of them need weighing: a lone phi speaks for i phi too
+    int length         # scanned * n
+    int T
+    int signals        # T, or 2T where i y stands in for the atoms that are not scanned
+    bint is_curve      # the columns sample a smooth curve, so an effect may lie between two
+    double* A          # (m, atoms * n) the atoms
+    int* column        # (atoms * n,) each is factor * Phi[:, column]; -1 for padding
+    double complex* factor
+    double* y          # (m, signals)
+    double* along      # (length, signals) A^T y
+    # A place's symmetric matrix is a row of (n, pairs), with entry (a, b <= a) in column
+    # pair(a, b). On a curve column 1 holds the product of each place with the next.
+    int pairs
+    double* own        # (n, pairs) of A^T A
+    int panel, slots   # columns of A^T A are made `panel` places at a time, and kept in a slot
+    int* held          # (slots,) the panel in each, or -1
+    double* cache      # (length, panel, atoms, slots)
+
+
+cdef inline Py_ssize_t pair(int a, int b) noexcept nogil:
+    return a * (a + 1) // 2 + b
+
+
+cdef int count_atoms(const Dictionary* d) noexcept nogil
+cdef bint is_curve(const Problem* problem) noexcept nogil
+cdef void allocate_places(Places* p, const Problem* problem, Arena* arena) noexcept nogil
+cdef void load_places(Places* p, const Problem* problem) noexcept nogil
+cdef const double* gram_column(Places* p, int place, int atom) noexcept nogil
+cdef void add_pairs(const Places* p, double sign, int k, const double* X,
+                    double* out) noexcept nogil

@@ -1,0 +1,22 @@
+from divsbl._default.coherent.chain cimport Chain
+from divsbl._default.coherent.tally cimport Tally
+from divsbl._default.inference cimport Inference
+
+
+cdef enum Stage:
+    GROWING
+    WARMING
+    SAMPLING
+
+cdef struct Sampler:
+    Chain chain
+    Tally tally
+    Stage stage
+    int sweeps         # in this stage
+    int idle           # of those, the last few that gained nothing
+    double highest     # log p(y, effects) of the warm-up
+    double evidence    # summed over the sweeps in the tally
+    double to_beat     # the evidence of the best model before this one
+
+
+cdef Inference sampler_inference(Sampler* state) noexcept nogil

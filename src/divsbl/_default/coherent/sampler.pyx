@@ -1,0 +1,186 @@
+"""The model "few": a few effects among near-parallel columns, by Markov chain Monte Carlo.
+
+EP describes one mode of the posterior, and here there are many. Effects are added greedily, the
+chain warms up until it stops climbing, and its sweeps are then averaged.
+
+The evidence is E[log p(y, effects)] plus the posterior's entropy. That is taken as the sum of each
+effect's entropy given the others, which is no more than the truth.
+"""
+
+from libc.math cimport INFINITY
+from libc.stdlib cimport atof, getenv
+from libc.stdio cimport printf
+
+from divsbl._default.coherent.chain cimport (
+    end_sweep, grow, jump, log_joint, move_pair, relocate, start_chain, try_without
+)
+from divsbl._default.coherent.columns cimport inner
+from divsbl._default.coherent.effects cimport allocate_effects
+from divsbl._default.coherent.places cimport MOST_ATOMS, count_atoms
+from divsbl._default.coherent.tally cimport (
+    allocate_tally, clear_tally, count_places, count_sweep, report_tally, sampling_share
+)
+from divsbl._default.inference cimport Estimate, Problem
+from divsbl._kernels.arena cimport Arena, take_doubles
+from divsbl._kernels.design cimport Dictionary
+from divsbl._kernels.scalars cimport power
+from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
+
+cdef double knob(const char* name, double value):
+    return atof(getenv(name)) if getenv(name) else value
+
+cdef int LOOK_AHEAD = <int> knob("LOOK", 3)  # effects added against their odds: several may only pay together
+cdef int PATIENCE = <int> knob("PATIENCE", 15)  # sweeps without a new height that end the warm-up
+cdef int SWEEPS = <int> knob("SWEEPS", 200)  # leave about 1% of the posterior variance as sampling error
+cdef int CHECK_EVERY = 20
+cdef int PAIRS = <int> knob("PAIRS", 2)
+cdef double HOPELESS = 20  # nats behind the best model, which sampling on will not make up
+
+
+cdef Inference sampler_inference(Sampler* state) noexcept nogil:
+    return Inference(state, is_due, allocate, start, step, report)
+
+
+cdef bint is_due(void* _state, const Problem* problem, const Estimate* best) noexcept nogil:
+    cdef const Dictionary* d = problem.d
+    if d.Phi == NULL or count_atoms(d) > MOST_ATOMS:
+        return False
+    if problem.nonnegative and (count_atoms(d) > 1 or problem.draws > 1):
+        return False
+    return best.is_coherent or has_alike_neighbours(problem)
+
+
+cdef bint has_alike_neighbours(const Problem* problem) noexcept nogil:
+    """Whether 16 places are far more like the next place than random columns would be."""
+    cdef const Dictionary* d = problem.d
+    cdef int n = d.n_blocks if d.grouped else d.N, i, j
+    cdef double mean = 0
+    for i in range(16 if n > 1 else 0):
+        j = <int> ((n - 1) * (i + 0.5) / 16)
+        mean += power(inner(d, d.start[j], d.start[j + 1]) if d.grouped else inner(d, j, j + 1)) / 16
+    return mean > min(0.5, 8 / problem.rows)
+
+
+cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept nogil:
+    cdef Sampler* s = <Sampler*> state
+    allocate_effects(&s.chain.effects, problem, arena)
+    allocate_tally(&s.tally, &s.chain.effects.places, problem.d.N, arena)
+    cdef int n = s.chain.effects.places.n
+    s.chain.chance = take_doubles(arena, n)
+    s.chain.alone, s.chain.unseen = take_doubles(arena, n), take_doubles(arena, n)
+
+
+cdef Status start(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
+    cdef Sampler* s = <Sampler*> state
+    start_chain(&s.chain, problem)
+    s.to_beat, s.highest = best.evidence, -INFINITY
+    enter(s, GROWING)
+    return OK
+
+
+cdef void enter(Sampler* s, Stage stage) noexcept nogil:
+    if getenv("SDBG"):
+        printf("stage %d after %d: k %d noise %.3g joint %.1f\n", stage, s.sweeps, s.chain.effects.count, s.chain.effects.noise, log_joint(&s.chain))
+    s.stage, s.sweeps, s.idle, s.evidence = stage, 0, 0, 0
+    s.chain.is_warm = stage == SAMPLING
+    clear_tally(&s.tally, &s.chain.effects.places)
+
+
+cdef Status step(void* state) noexcept nogil:
+    """A few sweeps, which cost about as much as an iteration of EP."""
+    cdef Sampler* s = <Sampler*> state
+    cdef Status status = OK
+    for _ in range(CHECK_EVERY):
+        s.sweeps += 1
+        if s.stage == GROWING:
+            status = add_one(s)
+        elif s.stage == WARMING:
+            warm_up(s)
+        else:
+            status = sample(s)
+        if s.chain.is_broken:
+            return BREAKDOWN
+        if status != OK:
+            break
+    return status
+
+
+cdef Status add_one(Sampler* s) noexcept nogil:
+    cdef Chain* c = &s.chain
+    cdef int i
+    if s.idle == LOOK_AHEAD or c.effects.count == c.effects.limit or s.sweeps > 2 * c.effects.limit:
+        enter(s, WARMING)
+        return OK
+    s.idle = 0 if grow(c) > 0 else s.idle + 1
+    for i in reversed(range(c.effects.count)):
+        relocate(c, i, False)
+    end_sweep(c)
+    return OK
+
+
+cdef void warm_up(Sampler* s) noexcept nogil:
+    cdef Chain* c = &s.chain
+    cdef int i
+    for i in reversed(range(c.effects.count)):
+        relocate(c, i, True)
+    for i in range((c.effects.count * PAIRS) // 4):
+        move_pair(c)
+    jump(c)
+    end_sweep(c)
+    s.idle += 1
+    if log_joint(c) > s.highest + 1:
+        s.highest, s.idle = log_joint(c), 0
+    if s.idle < PATIENCE and s.sweeps < SWEEPS:
+        return
+    if s.sweeps < SWEEPS and log_joint(c) > s.to_beat - 2 * HOPELESS and try_without(c, faintest(c)):
+        s.idle = 0
+    else:
+        enter(s, SAMPLING)
+
+
+cdef int faintest(const Chain* c) noexcept nogil:
+    cdef int least = 0, i
+    for i in range(c.effects.count):
+        if c.effects.each[i].level < c.effects.each[least].level:
+            least = i
+    return least
+
+
+cdef Status sample(Sampler* s) noexcept nogil:
+    cdef Chain* c = &s.chain
+    cdef int i
+    jump(c)
+    jump(c)
+    for i in range((c.effects.count * PAIRS) // 4):
+        move_pair(c)
+    for i in reversed(range(c.effects.count)):
+        relocate(c, i, False)
+        count_places(&s.tally, c.effects.places.n, c.chance, c.share)
+        s.evidence += c.entropy
+    end_sweep(c)
+    count_sweep(&s.tally, &c.effects)
+    s.evidence += log_joint(c)
+    if s.sweeps % CHECK_EVERY:
+        return OK
+    if (s.evidence / s.sweeps < s.to_beat - HOPELESS
+            or s.sweeps >= SWEEPS * sampling_share(&s.tally, &c.effects.places)):
+        if getenv("SDBG"):
+            printf("end after %d: k %d noise %.3g joint %.1f ev %.1f\n", s.sweeps, s.chain.effects.count, s.chain.effects.noise, log_joint(&s.chain), s.evidence / s.sweeps)
+        return CONVERGED
+    return OK
+
+
+cdef void report(void* state, Estimate* out) noexcept nogil:
+    """Before the sampling has begun, the present state stands for the average."""
+    cdef Sampler* s = <Sampler*> state
+    cdef bint is_early = s.tally.sweeps == 0
+    cdef int i
+    if is_early:
+        count_sweep(&s.tally, &s.chain.effects)
+        for i in range(s.chain.effects.count):
+            s.tally.found[<int> (s.chain.effects.each[i].position + 0.5)] += 1
+    report_tally(&s.tally, &s.chain.effects, out)
+    out.model, out.is_coherent = "few", True
+    out.evidence = log_joint(&s.chain) if is_early else s.evidence / s.tally.sweeps
+    if is_early:
+        clear_tally(&s.tally, &s.chain.effects.places)

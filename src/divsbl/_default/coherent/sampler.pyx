@@ -73,7 +73,7 @@ cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept n
 cdef Status start(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
     cdef Sampler* s = <Sampler*> state
     start_chain(&s.chain, problem)
-    s.to_beat, s.highest = best.evidence, -INFINITY
+    s.to_beat, s.highest = best.evidence if best else -INFINITY, -INFINITY
     enter(s, GROWING)
     return OK
 

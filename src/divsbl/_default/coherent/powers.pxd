@@ -3,6 +3,7 @@ from divsbl._default.inference cimport Inference, Problem
 
 cdef struct Powers:
     const Problem* problem
+    const Powers* first  # the fit that ran before EP, or NULL if this is one
     int n              # places: the groups, or the columns
     double* gamma      # (N,) the prior variance of each entry
     double noise
@@ -19,4 +20,4 @@ cdef struct Powers:
     double* odds       # (n, LEVELS) work for the evidence
 
 
-cdef Inference powers_inference(Powers* state) noexcept nogil
+cdef Inference powers_inference(Powers* state, const Powers* first) noexcept nogil

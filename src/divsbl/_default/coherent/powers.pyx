@@ -8,7 +8,8 @@ iteration is MacKay's update, and costs O(M^2 N) however many snapshots there we
 from libc.math cimport INFINITY, M_PI, exp, fabs, isfinite, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
-from divsbl._default.inference cimport Estimate
+from divsbl._default.coherent.columns cimport multiply
+from divsbl._default.inference cimport Estimate, size_at
 from divsbl._kernels.arena cimport Arena, take_doubles
 from divsbl._kernels.blas cimport cholesky, energy, gemm, herk, invert_lower, multiply_lower
 from divsbl._kernels.design cimport Dictionary
@@ -25,14 +26,38 @@ cdef double SETTLED = 1e-3  # nats for each place: a gain this small in one iter
 cdef double FAINT = 1e-4  # a source with less gamma S than this leaves C as it is
 
 
-cdef Inference powers_inference(Powers* state) noexcept nogil:
+cdef Inference powers_inference(Powers* state, const Powers* first) noexcept nogil:
+    """A fit that runs before EP, or else after it, where the `first` did not run."""
+    state.first = first
     return Inference(state, is_due, allocate, start, step, report)
 
 
-cdef bint is_due(void* _state, const Problem* problem, const Estimate* best) noexcept nogil:
-    """With enough snapshots for a covariance, where the best fit has used up half of the rows."""
-    return (problem.d.Phi != NULL and not problem.nonnegative and problem.d.N > problem.rows
-            and problem.draws >= max(8, problem.rows / 2) and best.free < problem.rows / 2)
+cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
+    """With enough snapshots for a covariance, where the sources may fill half of the rows."""
+    cdef Powers* p = <Powers*> state
+    p.n_iter = 0
+    if (problem.d.Phi == NULL or problem.nonnegative or problem.d.N <= problem.rows
+            or problem.draws < max(8, problem.rows / 2)):
+        return False
+    if p.first:
+        return p.first.n_iter == 0 and best.free < problem.rows / 2
+    return problem.draws >= problem.rows and count_sources(problem) > problem.rows / 2
+
+
+cdef double count_sources(const Problem* problem) noexcept nogil:
+    """How many equal sources would spread y over its rows as evenly as it is. Cost: O(M T^2).
+
+    For k of them and R = y y^H, tr(R^2) / tr(R)^2 is about 1 / k + 1 / rows + 1 / draws.
+    """
+    cdef Py_ssize_t m = <Py_ssize_t> problem.d.M * problem.d.width, i, j
+    cdef double square = 0
+    cdef zdouble product = 0
+    for i in range(problem.T):
+        for j in range(i + 1):
+            multiply(problem.d, problem.y + i * m, 1, problem.y + j * m, <double*> &product)
+            square += power(product) * (1 if i == j else 2)
+    square /= power(energy(m * problem.T, problem.y))
+    return 1 / max(square - 1 / problem.rows - 1 / problem.draws, 1e-9)
 
 
 cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept nogil:
@@ -51,7 +76,7 @@ cdef inline int first_of(const Dictionary* d, int place) noexcept nogil:
 
 
 cdef inline double size_squared(const Problem* problem, int j) noexcept nogil:
-    return power(problem.size[j]) if problem.size else 1
+    return power(size_at(problem, j))
 
 
 cdef Status start(void* state, const Problem* problem, const Estimate* _best) noexcept nogil:
@@ -142,6 +167,7 @@ cdef void report(void* state, Estimate* out) noexcept nogil:
     cdef Powers* p = <Powers*> state
     cdef const Problem* problem = p.problem
     cdef Py_ssize_t N = problem.d.N, T = problem.T, width = problem.d.width, j, t
+    cdef double found = 0
     for j in range(N):
         out.variance[j] = p.gamma[j] * kept(p, j)
         for t in range(T):
@@ -153,6 +179,9 @@ cdef void report(void* state, Estimate* out) noexcept nogil:
     out.model, out.noise, out.free = "powers", p.noise, p.noise * p.trace
     out.misfit = power(p.noise) * residual_power(p)
     out.evidence = p.log_likelihood + occam(p, out.p_nonzero)
+    for j in range(N):
+        found += out.p_nonzero[j]
+    out.is_final, out.sparsity = found > problem.rows, 0  # EP cannot find so many
 
 
 cdef inline double kept(const Powers* p, Py_ssize_t j) noexcept nogil:

@@ -14,16 +14,17 @@ from libc.stdio cimport printf
 from divsbl._default.coherent.chain cimport (
     end_sweep, grow, jump, log_joint, move_pair, relocate, start_chain, try_without
 )
-from divsbl._default.coherent.columns cimport inner
-from divsbl._default.coherent.effects cimport allocate_effects
+from divsbl._default.coherent.effects cimport RANK, allocate_effects
 from divsbl._default.coherent.places cimport MOST_ATOMS, count_atoms
+from divsbl._default.coherent.signs cimport (
+    has_close_neighbours, has_linked_neighbours, has_rival, is_crowded, leaves_noise
+)
 from divsbl._default.coherent.tally cimport (
     allocate_tally, clear_tally, count_places, count_sweep, report_tally, sampling_share
 )
-from divsbl._default.inference cimport Estimate, Problem
+from divsbl._default.inference cimport Estimate, Problem, is_underfit
 from divsbl._kernels.arena cimport Arena, take_doubles
 from divsbl._kernels.design cimport Dictionary
-from divsbl._kernels.scalars cimport power
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
 
 cdef double knob(const char* name, double value):
@@ -32,33 +33,30 @@ cdef double knob(const char* name, double value):
 cdef int LOOK_AHEAD = <int> knob("LOOK", 3)  # effects added against their odds: several may only pay together
 cdef int PATIENCE = <int> knob("PATIENCE", 15)  # sweeps without a new height that end the warm-up
 cdef int SWEEPS = <int> knob("SWEEPS", 200)  # leave about 1% of the posterior variance as sampling error
+cdef int MANY = 12  # effects: with more, EP runs first, and sets the evidence to beat
 cdef int CHECK_EVERY = 20
 cdef int PAIRS = <int> knob("PAIRS", 2)
 cdef double HOPELESS = 20  # nats behind the best model, which sampling on will not make up
 
 
-cdef Inference sampler_inference(Sampler* state) noexcept nogil:
+cdef Inference sampler_inference(Sampler* state, const Sampler* first) noexcept nogil:
+    """A sampler that runs before EP, or else after it, where the `first` did not finish."""
+    state.first = first
     return Inference(state, is_due, allocate, start, step, report)
 
 
-cdef bint is_due(void* _state, const Problem* problem, const Estimate* best) noexcept nogil:
+cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
+    cdef Sampler* s = <Sampler*> state
     cdef const Dictionary* d = problem.d
+    s.stage = GROWING
     if d.Phi == NULL or count_atoms(d) > MOST_ATOMS:
         return False
     if problem.nonnegative and (count_atoms(d) > 1 or problem.draws > 1):
         return False
-    return best.is_coherent or has_alike_neighbours(problem)
-
-
-cdef bint has_alike_neighbours(const Problem* problem) noexcept nogil:
-    """Whether 16 places are far more like the next place than random columns would be."""
-    cdef const Dictionary* d = problem.d
-    cdef int n = d.n_blocks if d.grouped else d.N, i, j
-    cdef double mean = 0
-    for i in range(16 if n > 1 else 0):
-        j = <int> ((n - 1) * (i + 0.5) / 16)
-        mean += power(inner(d, d.start[j], d.start[j + 1]) if d.grouped else inner(d, j, j + 1)) / 16
-    return mean > min(0.5, 8 / problem.rows)
+    if s.first == NULL:
+        return has_close_neighbours(problem) or has_linked_neighbours(problem)
+    return (s.first.stage != SAMPLING
+            and (problem.rows - best.free) * d.width < RANK and has_rival(problem, best))
 
 
 cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept nogil:
@@ -81,7 +79,7 @@ cdef Status start(void* state, const Problem* problem, const Estimate* best) noe
 cdef void enter(Sampler* s, Stage stage) noexcept nogil:
     if getenv("SDBG"):
         printf("stage %d after %d: k %d noise %.3g joint %.1f\n", stage, s.sweeps, s.chain.effects.count, s.chain.effects.noise, log_joint(&s.chain))
-    s.stage, s.sweeps, s.idle, s.evidence = stage, 0, 0, 0
+    s.stage, s.sweeps, s.idle, s.crowded, s.evidence = stage, 0, 0, 0, 0
     s.chain.is_warm = stage == SAMPLING
     clear_tally(&s.tally, &s.chain.effects.places)
 
@@ -108,6 +106,8 @@ cdef Status step(void* state) noexcept nogil:
 cdef Status add_one(Sampler* s) noexcept nogil:
     cdef Chain* c = &s.chain
     cdef int i
+    if c.effects.count - s.idle > (MANY if s.first == NULL else c.effects.limit):
+        return BREAKDOWN
     if s.idle == LOOK_AHEAD or c.effects.count == c.effects.limit or s.sweeps > 2 * c.effects.limit:
         enter(s, WARMING)
         return OK
@@ -160,6 +160,7 @@ cdef Status sample(Sampler* s) noexcept nogil:
     end_sweep(c)
     count_sweep(&s.tally, &c.effects)
     s.evidence += log_joint(c)
+    s.crowded += is_crowded(&c.effects)
     if s.sweeps % CHECK_EVERY:
         return OK
     if (s.evidence / s.sweeps < s.to_beat - HOPELESS
@@ -182,5 +183,10 @@ cdef void report(void* state, Estimate* out) noexcept nogil:
     report_tally(&s.tally, &s.chain.effects, out)
     out.model, out.is_coherent = "few", True
     out.evidence = log_joint(&s.chain) if is_early else s.evidence / s.tally.sweeps
+    out.sparsity = 0  # not measured, so a dense x may be tried
     if is_early:
         clear_tally(&s.tally, &s.chain.effects.places)
+    else:
+        out.is_final = (2 * s.crowded < s.sweeps and leaves_noise(&s.chain.effects)
+                        and 2 * out.free > s.chain.effects.problem.rows
+                        and not is_underfit(s.chain.effects.problem, out.misfit, out.free))

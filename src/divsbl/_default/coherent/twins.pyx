@@ -30,7 +30,8 @@ def run(model, Design design, y, *, noise=-1, draws=None, size=None, ordered=Tru
     cdef Powers powers
     cdef Problem problem
     cdef Estimate out
-    cdef Inference way = sampler_inference(&sampler) if model == "few" else powers_inference(&powers)
+    cdef Inference way = (sampler_inference(&sampler, &sampler) if model == "few"
+                          else powers_inference(&powers, NULL))
     cdef Status status
     cdef int N = design.d.N, T = y.shape[1], steps = 0
     memset(&problem, 0, sizeof(Problem))

@@ -1,0 +1,13 @@
+from divsbl._default.inference cimport Estimate, Problem
+from divsbl._kernels.arena cimport Arena
+
+
+cdef struct Aliases:
+    bint is_found      # the columns have been compared
+    int* next          # (N,) the next column that is parallel to each, round a ring
+    int* bucket        # (2N,) a hash table's heads, and then its links
+    double* work       # (M + N,) numbers: a random vector, and its products with the columns
+
+
+cdef void allocate_aliases(Aliases* a, const Problem* problem, Arena* arena) noexcept nogil
+cdef void share_aliases(Aliases* a, const Problem* problem, Estimate* e) noexcept nogil

@@ -116,6 +116,8 @@ cdef class Solver(Iteration):
                           else view(self, e.row_noise, cnp.NPY_DOUBLE, M)),
             "p_outlier": (None if e.likelihood != ROBUST
                           else view(self, e.p_outlier, cnp.NPY_DOUBLE, M, self.c.problem.T)),
+            "effects": (view(self, e.effects, cnp.NPY_DOUBLE, N, e.n_effects).T if e.n_effects
+                        else None),
             "evidence": e.evidence,
             "is_coherent": e.is_coherent,
         }

@@ -1,4 +1,7 @@
 from divsbl._default.attempts cimport Attempt
+from divsbl._default.coherent.aliases cimport Aliases
+from divsbl._default.coherent.powers cimport Powers
+from divsbl._default.coherent.sampler cimport Sampler
 from divsbl._default.ep_state cimport Ep
 from divsbl._default.gaussian cimport Gaussian, Spectrum
 from divsbl._default.inference cimport Estimate, Inference, Noise, Problem
@@ -7,7 +10,7 @@ from divsbl._default.likelihoods.robust cimport Robust
 from divsbl._default.likelihoods.white cimport White
 from divsbl._default.linear.step cimport Route
 from divsbl._default.priors.runs cimport Runs
-from divsbl._default.scales cimport Scale, Scales, Scaling
+from divsbl._default.scales cimport MAX_SCALES, Scale, Scales, Scaling
 from divsbl._default.span cimport Span
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.design cimport Dictionary
@@ -17,7 +20,7 @@ from divsbl._kernels.status cimport Status
 
 cdef enum:
     MAX_ITER = 1000
-    MAX_MODELS = 24
+    MAX_MODELS = 32
 
 cdef struct Options:
     Route route
@@ -45,6 +48,8 @@ cdef struct Parts:
     Robust robust
     Binary binary
     Spectrum spectrum
+    Sampler[MAX_SCALES + 1] samplers  # one for each scale before EP, and one after it
+    Powers[MAX_SCALES + 1] powers
     Gaussian[MAX_MODELS] gaussians
     Attempt[MAX_MODELS] attempts
 
@@ -52,6 +57,7 @@ cdef struct Chooser:
     Options options
     Problem problem
     Arena* arena
+    Aliases aliases
     Span span
     bint is_spanned       # least squares has been fitted to this y
     double* distinct
@@ -59,7 +65,7 @@ cdef struct Chooser:
     Parts parts
     Model[MAX_MODELS] models
     int n_models
-    int first_ep          # the one model that always runs
+    int first_ep          # it runs unless a model before it is final
 
     int current           # the model that is running,
     const Scale* scale    # its scale,

@@ -4,6 +4,7 @@ from libc.math cimport INFINITY, exp
 from libc.string cimport memset, strcmp
 
 from divsbl._default.attempts cimport Attempt
+from divsbl._default.coherent.aliases cimport allocate_aliases, share_aliases
 from divsbl._default.inference cimport (
     BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, TIE, is_underfit, power_at
 )
@@ -40,6 +41,7 @@ cdef void allocate_chooser(Chooser* c, const Dictionary* d, int T, Options optio
     problem.likelihood, c.parts.binary.weights = options.likelihood, options.weights
     allocate_estimate(&c.trial, problem, arena)
     allocate_estimate(&c.best, problem, arena)
+    allocate_aliases(&c.aliases, problem, arena)
     if arena.status:
         return
     list_scales(&c.scales, d, options.scaling, options.scale, c.distinct, arena)
@@ -113,6 +115,7 @@ cdef Status start_model(Chooser* c, int k) noexcept nogil:
     memset(c.trial.r, 0, sizeof(double) * c.problem.d.n_blocks)
     c.trial.sparsity, c.trial.unexplained, c.trial.is_coherent = INFINITY, 0, False
     c.trial.n_effects, c.trial.likelihood = 0, GAUSSIAN
+    c.trial.is_final = False
     c.trial.has_outliers = c.winner >= 0 and c.best.has_outliers
     return inference.start(inference.state, &c.problem, best_so_far(c))
 
@@ -121,12 +124,13 @@ cdef Status step_chooser(Chooser* c) noexcept nogil:
     """Take one step of the current model. Return CONVERGED when the last one that is due ends."""
     cdef const Inference* inference = &c.models[c.current].inference
     cdef Status status = inference.step(inference.state)
-    if status == OK and c.winner < 0 and c.trial.is_coherent and learn_span(c):
+    cdef bint is_early = c.current < c.first_ep
+    if status == OK and c.winner < 0 and (c.trial.is_coherent or is_early) and learn_span(c):
         return start_model(c, c.current)
     if status == CONVERGED:
         inference.report(inference.state, &c.trial)
         compare(c)
-    elif status != BREAKDOWN or c.winner < 0:  # a later model that breaks down has just lost
+    elif status != BREAKDOWN or c.winner < 0 and not is_early:  # others that break down just lose
         return status
     return start_next(c, c.current + 1)
 
@@ -140,11 +144,15 @@ cdef Status start_next(Chooser* c, int first) noexcept nogil:
     cdef const Inference* inference
     cdef int k
     for k in range(first, c.n_models):
+        if k == c.first_ep and c.winner >= 0 and c.best.is_final:
+            break
         inference = &c.models[k].inference
         c.problem.size = (c.models[k].scale if c.models[k].scale else c.best_scale).size
         if (inference.is_due(inference.state, &c.problem, best_so_far(c))
                 and has_memory(c, &c.models[k])):
             return start_model(c, k)
+    c.problem.size = c.best_scale.size
+    share_aliases(&c.aliases, &c.problem, &c.best)
     return CONVERGED
 
 

@@ -4,7 +4,7 @@ All is in the solver's units: Phi has unit columns and y has unit RMS. Arrays of
 column-major and real, so a complex one of shape (N, T) is (2N, T) doubles.
 """
 
-from libc.math cimport log
+from libc.math cimport M_PI, log, sqrt
 
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.design cimport Dictionary
@@ -72,6 +72,7 @@ cdef struct Estimate:
     double sparsity      # the nats by which the prior beats the best Gaussian one
     const double* effects  # (N, n_effects) the probability of each effect in each column
     int n_effects
+    bint is_final        # a model that ran before EP is so plainly right that EP need not run
     double* r            # (n_blocks,) the AR(1) coefficient of each block
     double[LEARNED] learned  # what a prior needs for a warm start
 
@@ -114,3 +115,19 @@ cdef inline bint is_underfit(const Problem* problem, double misfit, double free)
     cdef double least = max(problem.least_misfit, 1e8 * problem.least_noise * problem.rows)
     return problem.spare > 0 and 0.5 * problem.spare * problem.draws * problem.d.width * log(
         max(misfit, 1e-300) / least * (problem.spare / max(free, problem.spare)) ** 2) > TIE
+
+
+cdef inline bint has_heavy_tails(const double* residual, Py_ssize_t n, int width) noexcept nogil:
+    """Whether a residual of n entries has heavier tails than chance gives.
+
+    Geary's ratio, mean |r| over RMS r, falls for one gross error or for many, where the kurtosis
+    misses the many. Gaussian noise fails the test in under 1% of problems.
+    """
+    cdef double first = 0, second = 0, error, expected = sqrt(2 / M_PI if width == 1 else M_PI / 4)
+    cdef double variance = (1 - (1 + 0.5 / width) * expected * expected) / n
+    cdef Py_ssize_t i
+    for i in range(n):
+        error = residual[i * width] ** 2 + (residual[2 * i + 1] ** 2 if width == 2 else 0)
+        first, second = first + sqrt(error), second + error
+    # An exact fit leaves only rounding.
+    return second >= 1e-20 * n and first / sqrt(n * second) < expected - 2.6 * sqrt(variance)

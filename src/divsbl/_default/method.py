@@ -125,6 +125,7 @@ class Ep(Method):
                 model=e["model"],
                 state=EpState(
                     prior_var=e["site"],
+                    effects=_sparse(e["effects"]),
                     row_noise=e["row_noise"],
                     r=e["r"],
                     model=e["model"],
@@ -145,3 +146,11 @@ class Ep(Method):
         r = state.r if len(state.r) == len(self.design.starts) - 1 else None
         noise = state.noise * start.growth
         solver.warm(mean, start.variance, noise, state.model, r, state.learned, start.growth)
+
+
+def _sparse(effects: Reals | None) -> Any:
+    if effects is None:
+        return None
+    from scipy.sparse import csr_array  # here, since most solves never need the import
+
+    return csr_array(effects)

@@ -2,6 +2,8 @@
 
 from divsbl._default.attempts cimport Attempt, Sign, attempt_inference, leaves_much, leaves_outliers
 from divsbl._default.choose cimport Model
+from divsbl._default.coherent.powers cimport Powers, powers_inference
+from divsbl._default.coherent.sampler cimport Sampler, sampler_inference
 from divsbl._default.gaussian cimport BEND, OFFSET, WALK, WHITE, Gaussian, Shape, gaussian_inference
 from divsbl._default.inference cimport BINARY, GAUSSIAN_OR_ROBUST, ROBUST, TIE, Inference, Noise
 from divsbl._default.likelihoods.binary cimport binary_likelihood
@@ -14,15 +16,20 @@ from divsbl._default.scales cimport Scale, leans_on_faint_columns
 
 
 cdef void list_models(Chooser* c) noexcept nogil:
-    """The first EP always runs. Each of the others runs if its own sign calls for it."""
+    """The first EP runs unless a fit before it is final. The others run if their signs say so."""
     cdef Prior scattered = scattered_prior(&c.parts.runs)
     cdef Prior prior = runs_prior(&c.parts.runs) if c.problem.ordered else scattered
     cdef Noise noise = c.problem.likelihood
     cdef bint is_white = noise != ROBUST and noise != BINARY
     cdef const Scale* scales = c.scales.each
+    cdef Sampler* few = c.parts.samplers
+    cdef Powers* powers = c.parts.powers
     cdef const Gaussian* dense
     cdef double doubt = flattery(c)
     cdef int k
+    for k in range(c.scales.count if is_white else 0):
+        add(c, sampler_inference(&few[k], NULL), &scales[k], 0)
+        add(c, powers_inference(&powers[k], NULL), &scales[k], doubt)
     c.first_ep = c.n_models
     add(c, attempt(c, prior, noise, NULL, NULL), &scales[0], doubt)
     for k in range(1, c.scales.count):
@@ -37,6 +44,9 @@ cdef void list_models(Chooser* c) noexcept nogil:
         add(c, gaussian(c, OFFSET), c.scales.plain, 0)
         add(c, gaussian(c, WALK), c.scales.plain, 0)
         add(c, gaussian(c, BEND), c.scales.plain, 0)
+        # Here the rivals are not neighbours, so `doubt` has missed them.
+        add(c, sampler_inference(&few[c.scales.count], few), NULL, -TIE)
+        add(c, powers_inference(&powers[c.scales.count], powers), NULL, doubt)
     for k in range(c.scales.count if noise == GAUSSIAN_OR_ROBUST else 0):
         add(c, attempt(c, prior, ROBUST, leaves_outliers, NULL), &scales[k], doubt + TIE)
 

@@ -2,7 +2,6 @@
 
 from libc.math cimport INFINITY, M_LN2, exp, fabs, floor, log, sqrt
 from libc.string cimport memcpy
-from libc.stdlib cimport atof, getenv
 
 from divsbl._default.coherent.draws cimport (
     accept, choice, log_student, normal, slice_draw, student, uniform
@@ -14,13 +13,11 @@ from divsbl._default.coherent.places cimport Places, load_places, pair
 from divsbl._kernels.blas cimport dot
 from divsbl._kernels.scalars cimport clip
 
-cdef double knob(const char* name, double value):
-    return atof(getenv(name)) if getenv(name) else value
-
-cdef double MORE = knob("MORE", 0.6)  # the prior odds of one more effect
-cdef double ON = knob("ON", 0.02)
-cdef double OFF = knob("OFF", 0.25)
-cdef double SPREAD = knob("SPREAD", 1)
+cdef double MORE = 0.6  # the prior odds of one more effect
+# The urn's first weights for an effect on a column, and between two. Sources seldom sit on a grid,
+# and when one does, as in a simulation, the rest do too.
+cdef double ON = 0.02
+cdef double OFF = 0.25
 cdef double LEAST_NOISE = 1e-10  # below it the rounding of a gain, 1e-16 M / noise, would show
 cdef double NEGLIGIBLE = -20  # nats below the best place
 # E[log |a - b|] + 1 + log 2 estimates the entropy of two independent draws a and b.
@@ -75,7 +72,7 @@ cdef double log_joint(const Chain* c) noexcept nogil:
     cdef int i
     for i in range(e.count):
         on = on_column(e, i)
-        total += log_more(e, i) + log_student((e.each[i].level - c.centre) / SPREAD) + log(
+        total += log_more(e, i) + log_student(e.each[i].level - c.centre) + log(
             (i + 1) * (on if e.each[i].position == floor(e.each[i].position) else 1 - on))
     return total
 
@@ -89,10 +86,10 @@ cdef void face_the_rest(Chain* c) noexcept nogil:
 
 
 cdef double scan(Chain* c, Effect effect) noexcept nogil:
-    """Set `chance` for an effect of this level and share, and return the log odds that it exists."""
+    """Set `chance` for an effect of this level and share. Return the log odds that it exists."""
     cdef Effects* e = &c.effects
     cdef double* chance = c.chance
-    cdef double top = -INFINITY, total = 0
+    cdef double top = -INFINITY, total = 0, below
     cdef int n = e.places.n, j
     c.moving, c.share = effect, effect.position - floor(effect.position)
     chance[n - 1] = -INFINITY
@@ -108,8 +105,9 @@ cdef double scan(Chain* c, Effect effect) noexcept nogil:
     c.entropy = 0
     for j in range(n):
         if chance[j] - top > NEGLIGIBLE:
-            c.entropy, chance[j] = c.entropy - (chance[j] - top) * exp(chance[j] - top), exp(chance[j] - top)
-            total += chance[j]
+            below = top - chance[j]
+            chance[j] = exp(-below)
+            total, c.entropy = total + chance[j], c.entropy + below * chance[j]
         else:
             chance[j] = 0
     if total == 0:
@@ -134,7 +132,7 @@ cdef double level_density(void* chain, double level) noexcept nogil:
     cdef double gain = -INFINITY
     if is_level(c, level):
         weigh(&c.effects, c.moving.position, 1, level, &gain)
-    return gain + log_student((level - c.centre) / SPREAD)
+    return gain + log_student(level - c.centre)
 
 
 cdef void draw_place(Chain* c) noexcept nogil:
@@ -305,7 +303,7 @@ cdef bint try_without(Chain* c, int i) noexcept nogil:
 cdef void jump(Chain* c) noexcept nogil:
     """Propose one more effect, drawn from the prior, or one fewer."""
     cdef Effects* e = &c.effects
-    cdef Effect effect = Effect(0, c.centre + SPREAD * student(&c.stream), 0)
+    cdef Effect effect = Effect(0, c.centre + student(&c.stream), 0)
     if uniform(&c.stream) < 0.5:
         if e.count == e.limit or not is_level(c, effect.level):
             return
@@ -330,7 +328,7 @@ cdef double centre_density(void* chain, double centre) noexcept nogil:
     cdef double total = log_student(max(centre - log(c.effects.problem.rows), 0))
     cdef int i
     for i in range(c.effects.count):
-        total += log_student((c.effects.each[i].level - centre) / SPREAD)
+        total += log_student(c.effects.each[i].level - centre)
     return total if centre >= lowest_level(c) else -INFINITY
 
 

@@ -138,8 +138,8 @@ cdef void add_pairs(const Places* p, double sign, int k, const double* X,
 cdef cloned add_products(Py_ssize_t n, int k, Py_ssize_t ld, double sign, const double* U,
                          const double* V, double* out) noexcept nogil:
     """out += sign * (U * V).sum(axis=1), for U and V (n, k), two columns to a pass."""
-    cdef Py_ssize_t i, j
-    for i in range(k // 2):
+    cdef Py_ssize_t j
+    for _ in range(k // 2):
         for j in range(n):
             out[j] += sign * (U[j] * V[j] + U[j + ld] * V[j + ld])
         U, V = U + 2 * ld, V + 2 * ld

@@ -152,7 +152,8 @@ cdef Status step(void* state) noexcept nogil:
             seen += size_squared(problem, j) * p.P[j]
             expected += size_squared(problem, j) * p.S[j]
         for j in range(first_of(problem.d, place), first_of(problem.d, place + 1)):
-            p.gamma[j] = max(p.gamma[j] * seen / expected, 0.1 * FAINT * size_squared(problem, j) / expected)
+            # The floor lets a source that has faded come back.
+            p.gamma[j] = max(p.gamma[j] * seen, 0.1 * FAINT * size_squared(problem, j)) / expected
     if problem.noise < 0:
         p.noise = max(p.noise * residual_power(p) / p.trace, LEAST_NOISE, problem.least_noise)
     p.n_iter += 1
@@ -229,7 +230,8 @@ cdef double occam(Powers* p, double* p_nonzero) noexcept nogil:
         odds, top = p.odds + place * LEVELS, 0
         odds[0] = 0
         for level in range(1, LEVELS):
-            variance = clip(fitted(p, place), low * exp((level - 1) * span), low * exp(level * span))
+            variance = low * exp(level * span)
+            variance = clip(fitted(p, place), variance * exp(-span), variance)
             odds[level] = gain(p, place, variance, &information)
             odds[level] -= 0.5 * log1p(information * span * span / (2 * M_PI))
             top = max(top, odds[level])

@@ -8,8 +8,6 @@ effect's entropy given the others, which is no more than the truth.
 """
 
 from libc.math cimport INFINITY
-from libc.stdlib cimport atof, getenv
-from libc.stdio cimport printf
 
 from divsbl._default.coherent.chain cimport (
     end_sweep, grow, jump, log_joint, move_pair, relocate, start_chain, try_without
@@ -27,15 +25,11 @@ from divsbl._kernels.arena cimport Arena, take_doubles
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
 
-cdef double knob(const char* name, double value):
-    return atof(getenv(name)) if getenv(name) else value
-
-cdef int LOOK_AHEAD = <int> knob("LOOK", 3)  # effects added against their odds: several may only pay together
-cdef int PATIENCE = <int> knob("PATIENCE", 15)  # sweeps without a new height that end the warm-up
-cdef int SWEEPS = <int> knob("SWEEPS", 200)  # leave about 1% of the posterior variance as sampling error
+cdef int LOOK_AHEAD = 3  # effects added against their odds: several may only pay together
+cdef int PATIENCE = 15  # sweeps without a new height that end the warm-up
+cdef int SWEEPS = 200  # leave about 1% of the posterior variance as sampling error
 cdef int MANY = 12  # effects: with more, EP runs first, and sets the evidence to beat
 cdef int CHECK_EVERY = 20
-cdef int PAIRS = <int> knob("PAIRS", 2)
 cdef double HOPELESS = 20  # nats behind the best model, which sampling on will not make up
 
 
@@ -77,8 +71,6 @@ cdef Status start(void* state, const Problem* problem, const Estimate* best) noe
 
 
 cdef void enter(Sampler* s, Stage stage) noexcept nogil:
-    if getenv("SDBG"):
-        printf("stage %d after %d: k %d noise %.3g joint %.1f\n", stage, s.sweeps, s.chain.effects.count, s.chain.effects.noise, log_joint(&s.chain))
     s.stage, s.sweeps, s.idle, s.crowded, s.evidence = stage, 0, 0, 0, 0
     s.chain.is_warm = stage == SAMPLING
     clear_tally(&s.tally, &s.chain.effects.places)
@@ -123,7 +115,7 @@ cdef void warm_up(Sampler* s) noexcept nogil:
     cdef int i
     for i in reversed(range(c.effects.count)):
         relocate(c, i, True)
-    for i in range((c.effects.count * PAIRS) // 4):
+    for _ in range(c.effects.count // 2):
         move_pair(c)
     jump(c)
     end_sweep(c)
@@ -132,7 +124,7 @@ cdef void warm_up(Sampler* s) noexcept nogil:
         s.highest, s.idle = log_joint(c), 0
     if s.idle < PATIENCE and s.sweeps < SWEEPS:
         return
-    if s.sweeps < SWEEPS and log_joint(c) > s.to_beat - 2 * HOPELESS and try_without(c, faintest(c)):
+    if s.sweeps < SWEEPS and try_without(c, faintest(c)):
         s.idle = 0
     else:
         enter(s, SAMPLING)
@@ -151,7 +143,7 @@ cdef Status sample(Sampler* s) noexcept nogil:
     cdef int i
     jump(c)
     jump(c)
-    for i in range((c.effects.count * PAIRS) // 4):
+    for _ in range(c.effects.count // 2):
         move_pair(c)
     for i in reversed(range(c.effects.count)):
         relocate(c, i, False)
@@ -165,8 +157,6 @@ cdef Status sample(Sampler* s) noexcept nogil:
         return OK
     if (s.evidence / s.sweeps < s.to_beat - HOPELESS
             or s.sweeps >= SWEEPS * sampling_share(&s.tally, &c.effects.places)):
-        if getenv("SDBG"):
-            printf("end after %d: k %d noise %.3g joint %.1f ev %.1f\n", s.sweeps, s.chain.effects.count, s.chain.effects.noise, log_joint(&s.chain), s.evidence / s.sweeps)
         return CONVERGED
     return OK
 
@@ -174,6 +164,7 @@ cdef Status sample(Sampler* s) noexcept nogil:
 cdef void report(void* state, Estimate* out) noexcept nogil:
     """Before the sampling has begun, the present state stands for the average."""
     cdef Sampler* s = <Sampler*> state
+    cdef const Problem* problem = s.chain.effects.problem
     cdef bint is_early = s.tally.sweeps == 0
     cdef int i
     if is_early:
@@ -187,6 +178,6 @@ cdef void report(void* state, Estimate* out) noexcept nogil:
     if is_early:
         clear_tally(&s.tally, &s.chain.effects.places)
     else:
-        out.is_final = (2 * s.crowded < s.sweeps and leaves_noise(&s.chain.effects)
-                        and 2 * out.free > s.chain.effects.problem.rows
-                        and not is_underfit(s.chain.effects.problem, out.misfit, out.free))
+        out.is_final = (2 * s.crowded < s.sweeps and 2 * out.free > problem.rows
+                        and not out.has_outliers and leaves_noise(&s.chain.effects)
+                        and not is_underfit(problem, out.misfit, out.free))

@@ -1,8 +1,6 @@
 """Cheap signs that a few effects may be the best model, and that no other need be tried."""
 
 from libc.math cimport fabs, sqrt
-from libc.stdlib cimport getenv
-from libc.stdio cimport printf
 
 from divsbl._default.coherent.columns cimport column_of, inner, multiply
 from divsbl._default.coherent.effects cimport RANK, condition
@@ -22,21 +20,23 @@ cdef enum:
 cdef double CLOSE = 0.85
 
 
-cdef double likeness(const Problem* problem) noexcept nogil:
-    """The mean squared cosine between a place and the next, by their first columns."""
+cdef double likeness(const Problem* problem, bint far) noexcept nogil:
+    """The mean squared cosine of places that are neighbours, or else half of all places apart."""
     cdef const Dictionary* d = problem.d
     cdef int n = d.n_blocks if d.grouped else d.N, i, j
+    cdef int step = n // 2 if far else 1
     cdef double total = 0
     for i in range(SAMPLE if n > 1 else 0):
-        j = <int> ((n - 1) * (i + 0.5) / SAMPLE)
-        total += power(inner(d, d.start[j], d.start[j + 1]) if d.grouped else inner(d, j, j + 1))
+        j = <int> ((n - step) * (i + 0.5) / SAMPLE)
+        total += power(inner(d, d.start[j], d.start[j + step]) if d.grouped
+                       else inner(d, j, j + step))
     return total / SAMPLE
 
 
 cdef bint has_close_neighbours(const Problem* problem) noexcept nogil:
     """A group is as close to another as the closest of their columns, so it needs less."""
     cdef const Dictionary* d = problem.d
-    return likeness(problem) > (0.5 if d.grouped and d.n_blocks < d.N else CLOSE)
+    return likeness(problem, False) > (0.5 if d.grouped and d.n_blocks < d.N else CLOSE)
 
 
 cdef bint has_linked_neighbours(const Problem* problem) noexcept nogil:
@@ -44,7 +44,7 @@ cdef bint has_linked_neighbours(const Problem* problem) noexcept nogil:
 
     Looking for a few effects then costs less than one iteration of EP.
     """
-    return (min(problem.rows, problem.d.N) >= 200 and likeness(problem) > 5 / problem.rows)
+    return (min(problem.rows, problem.d.N) >= 200 and likeness(problem, False) > 5 / problem.rows)
 
 
 cdef bint has_rival(const Problem* problem, const Estimate* best) noexcept nogil:
@@ -98,11 +98,14 @@ cdef bint is_crowded(const Effects* e) noexcept nogil:
 cdef bint leaves_noise(Effects* e) noexcept nogil:
     """Whether the residual lies no more along the columns than white noise would.
 
-    This is the score test for a dense Gaussian x beside the effects, at three deviations.
+    This is the score test for a dense Gaussian x beside the effects, at three deviations. It is
+    blind where all columns share a large mean, since an x that cancels it then looks like noise.
     """
     cdef Places* p = &e.places
     cdef double seen = 0, expected = 0, square = 0, own = 0
     cdef Py_ssize_t a, j
+    if likeness(e.problem, True) > 0.5:
+        return False
     condition(e)
     for a in range(p.scanned):
         for j in range(pair(a, a) * p.n, (pair(a, a) + 1) * p.n):
@@ -110,6 +113,4 @@ cdef bint leaves_noise(Effects* e) noexcept nogil:
     for j in range(4):
         square += energy(p.length, gram_column(p, <int> (p.n * (j + 0.5) / 4), 0)) * p.length / 4
     expected *= p.signals * e.noise / e.problem.d.width
-    if getenv("SDBG"):
-        printf("white %.2f sd %.2f\n", seen / expected, sqrt(2 * square / e.problem.draws) / own)
     return seen <= expected * (1.1 + 3 * sqrt(2 * square / e.problem.draws) / own)

@@ -4,6 +4,7 @@ from libc.math cimport exp
 from libc.string cimport memcpy, memset
 
 from divsbl._default.coherent.effects cimport RANK
+from divsbl._default.inference cimport GAUSSIAN_OR_ROBUST, has_heavy_tails
 from divsbl._kernels.arena cimport take_doubles
 from divsbl._kernels.blas cimport dot, energy, gemm
 from divsbl._kernels.design cimport Dictionary
@@ -34,7 +35,7 @@ cdef void clear_tally(Tally* t, const Places* p) noexcept nogil:
 
 
 cdef void count_places(Tally* t, int n, const double* chance, double share) noexcept nogil:
-    """Add one effect, which lies `share` past place j with `chance` j, to the track most like it."""
+    """Add an effect, which lies `share` past place j with chance[j], to its track."""
     cdef double* track
     cdef double most = 0, overlap, own
     cdef Py_ssize_t i, j, best = t.n_tracks
@@ -133,5 +134,7 @@ cdef void report_tally(Tally* t, Effects* e, Estimate* out) noexcept nogil:
     memcpy(e.work, p.y, sizeof(double) * p.m * p.T)
     gemm(c"N", c"N", p.m, p.T, count, -1.0 / t.sweeps, p.A, p.m, t.mean, count, 1, e.work, p.m)
     out.misfit = energy(<Py_ssize_t> p.m * p.T, e.work) / p.T
+    out.has_outliers = e.problem.likelihood == GAUSSIAN_OR_ROBUST and has_heavy_tails(
+        e.work, <Py_ssize_t> d.M * p.T, d.width)
     out.noise, out.free = t.noise / t.sweeps, t.free / t.sweeps
     out.effects, out.n_effects = t.effects, t.n_tracks

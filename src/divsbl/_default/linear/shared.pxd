@@ -40,4 +40,4 @@ cdef Status solve_shared(Shared* s, const Products* exact, const Products* fast,
                          double* rows) noexcept nogil
 cdef double shared_log_det(const Shared* s) noexcept nogil
 cdef bint is_enough(const Shared* s) noexcept nogil
-cdef bint agrees_with(const Shared* s, double noise) noexcept nogil
+cdef bint may_settle(const Shared* s, double noise) noexcept nogil

@@ -136,13 +136,17 @@ cdef bint is_enough(const Shared* s) noexcept nogil:
     return s.power < FAINT or s.d.M * s.d.width * s.noise > FEWEST_FREE * s.power
 
 
-cdef bint agrees_with(const Shared* s, double noise) noexcept nogil:
-    """Whether `noise` is the one that these steps, which cannot be told it, have found.
+cdef bint may_settle(const Shared* s, double noise) noexcept nogil:
+    """Whether the other steps would have settled here too, with this `noise`.
 
-    Theirs is off by chance, and by some percent where the prior does not quite fit.
+    These steps cannot be told the noise, so theirs must agree with it, but for chance and a prior
+    that does not quite fit. And much of y unexplained, with next to no noise, marks the limit of
+    recovery, which a variance for each site often passes.
     """
-    return (max(s.power, noise) < FAINT
-            or fabs(noise - s.noise) < (0.08 + 2 / sqrt(<double> s.d.M)) * s.power)
+    cdef double chance = s.power / sqrt(<double> s.d.M)
+    if s.power > 0.15 and s.noise < 4 * chance:
+        return False
+    return max(s.power, noise) < FAINT or fabs(noise - s.noise) < 0.08 * s.power + 2 * chance
 
 
 cdef Status test_matrix(Shared* s, const Products* Phi, double* u, double* w) noexcept nogil:

@@ -20,7 +20,7 @@ from divsbl._default.linear.probed cimport (
     allocate_probes, estimate_tau, solve_probes, start_probes, use_all_probes
 )
 from divsbl._default.linear.shared cimport (
-    DONE, RAN_AWAY, agrees_with, allocate_shared, can_share, is_enough, shared_log_det,
+    DONE, RAN_AWAY, allocate_shared, can_share, is_enough, may_settle, shared_log_det,
     solve_shared, start_shared
 )
 from divsbl._kernels.arena cimport take_doubles
@@ -127,7 +127,7 @@ cdef void try_sharing(Linear* step) noexcept nogil:
 
 cdef void stop_probing(Linear* step) noexcept nogil:
     """The end is near: from now on take steps that are accurate enough to stop at."""
-    if step.sharing and not agrees_with(&step.shared, step.noise):
+    if step.sharing and not may_settle(&step.shared, step.noise):
         step.ran_away = True
     if not (step.sharing and step.is_final):
         step.sharing, step.probing = False, step.route == PROBED
@@ -193,7 +193,7 @@ cdef Status shared_step(Linear* step) noexcept nogil:
     step.residual, step.free, step.misfit = s.residual, M * kept, M * kept * s.noise
     step.log_det = shared_log_det(s) - M * log(step.noise)
     step.quadratic = step.free + moved / s.v
-    step.is_final = is_enough(s) and agrees_with(s, step.noise)
+    step.is_final = is_enough(s) and may_settle(s, step.noise)
     return OK
 
 

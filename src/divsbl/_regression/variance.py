@@ -82,6 +82,17 @@ def _whitened(fit: Result, state: State, Phi: Any) -> ShiftedMatrix:
     return ShiftedMatrix(A, weigh(Phi.u, precision), Phi.v * gain)
 
 
+def _gram(B: ShiftedMatrix) -> Array:
+    """B'B, by sparse products where B is sparse."""
+    A, side = sparse.csr_array(B.A) if sparse.issparse(B.A) else B.A, B.shape[1]
+    half = B.u @ A - (B.u @ B.u) / 2 * B.v
+    gram = np.empty((side, side), order="F")
+    for part in _slabs(side, side):
+        gram[:, part] = checks.numbers("X", A[:, part].T @ A).T
+        gram[:, part] -= np.outer(half, B.v[part]) + np.outer(B.v, half[part])
+    return gram
+
+
 def _through_gram(B: ShiftedMatrix, std: Reals, X: Any, X_mean: Array) -> Array:
     """As with `Result.covariance`, which is S = (I + B'B)^-1 rescaled to a diagonal of std**2.
 
@@ -92,9 +103,7 @@ def _through_gram(B: ShiftedMatrix, std: Reals, X: Any, X_mean: Array) -> Array:
     if side > LARGEST_SIDE:
         return _squared_norms(X, X_mean, std)
     tall = B.H if is_wide else B
-    gram = np.empty((side, side), order="F")
-    for part in _slabs(side, max(B.shape)):
-        gram[:, part] = tall.H @ (tall @ np.eye(side, part.stop - part.start, -part.start))
+    gram = _gram(tall)
     # Without noise, the 1 can be lost in the rounding of the rest.
     gram[np.diag_indices(side)] += 1 + side * np.spacing(gram.diagonal())
     root = linalg.cholesky(gram, overwrite_a=True, check_finite=False)

@@ -61,7 +61,7 @@ def test_covariance_of_the_noise_is_a_whitening(form, joint, normal, is_complex)
     assert_close(fit.x, by_hand.x)
     assert_close(fit.covariance(form(p.Phi)), by_hand.covariance(W @ p.Phi))
     last = fit if joint else fit.signal(1)
-    for result in last, seen[-1]:
+    for result in fit, last, seen[-1]:
         assert_array_equal(result.noise_var, C)
     assert_close(last.beta, np.linalg.inv(C))
 
@@ -161,13 +161,17 @@ SIDES = [(1,), (2,), (7,), (64,), (101,), (16, 24), (15, 33), (1, 40), (6, 17, 3
 def test_named_bases(name, sides):
     basis = Dct(sides) if name == "dct" else Wavelet(sides, name)
     N = basis.shape[0]
-    Psi, variances = basis.apply(np.eye(N)), np.random.default_rng(0).random(N)
+    Psi, variances = basis.apply(np.eye(N)), np.random.default_rng(0).random((N, 2))
     assert_allclose(basis.apply(np.eye(N), adjoint=True), Psi.T, atol=1e-12)
     assert_allclose(basis.spread(variances), Psi**2 @ variances)
+    guessed = wrap(aslinearoperator(Psi)).spread(variances)
+    assert np.abs(guessed / (Psi**2 @ variances) - 1).mean() < 0.25
     if name != "bior2.2":
         assert_allclose(Psi.T @ Psi, np.eye(N), atol=1e-10)
     if name == "dct":
-        assert_allclose(Psi @ variances, idctn(variances.reshape(sides), norm="ortho").ravel())
+        assert_allclose(
+            Psi @ variances[:, 0], idctn(variances[:, 0].reshape(sides), norm="ortho").ravel()
+        )
 
 
 def test_wavelet_coefficients_and_bands_are_those_of_pywavelets():

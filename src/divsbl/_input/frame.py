@@ -37,6 +37,7 @@ class Frame:
         if isinstance(Phi, np.ndarray):
             columns = max(Phi.shape[1], self.basis.shape[1] if self.basis else 0)
             check_room((len(Phi) * (1 + self.is_stacked), columns), Phi.dtype)
+            checks.finite("Phi", Phi)
         if self.noise_var is not None:
             self.whitener = whitener(self.noise_var)
         signals = y.reshape(len(y), -1)
@@ -102,16 +103,12 @@ class Frame:
         return Phi if self.basis is None else _in_basis(Phi, self.basis)
 
 
-def _in_basis(Phi: Matrix, basis: Operator) -> Any:
+def _in_basis(Phi: Matrix, basis: Operator) -> Matrix:
     """Return Phi @ basis. A basis vector that Phi cannot see leaves rounding, which is cleared."""
     product = compose(Phi, basis)
-    if isinstance(Phi, np.ndarray):
-        assert isinstance(product, np.ndarray)
-        # What each column would come to if nothing in it cancelled, roughly and from above.
-        with np.errstate(invalid="ignore"):
-            sizes = np.abs(Phi).max(axis=0)[:, None] * basis.draw(
-                np.random.default_rng(0), basis.shape[0], 4
-            )
-            bound = np.abs(basis.product(sizes, adjoint=True)).max(axis=1)
-            product[:, np.abs(product).max(axis=0) < 1e-13 * bound] = 0
+    if isinstance(Phi, np.ndarray) and isinstance(product, np.ndarray):
+        # A row as large as Phi's, but random, shows what each column comes to if nothing cancels.
+        random = basis.draw(np.random.default_rng(0), basis.shape[0], 4)
+        uncancelled = basis.product(np.abs(Phi).max(axis=0)[:, None] * random, adjoint=True)
+        product[:, np.abs(product).max(axis=0) < 1e-13 * np.abs(uncancelled).max(axis=1)] = 0
     return product

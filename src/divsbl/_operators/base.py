@@ -79,14 +79,14 @@ class Operator(ABC):
         return np.asarray(np.abs(errors).max(axis=1))
 
     def spread(self, variances: Reals) -> Reals:
-        """|Phi|^2 @ variances: the variance of Phi @ c, if c's entries are independent.
+        """|Phi|^2 @ variances: the variance of Phi @ c, if the entries of c (N, T) are independent.
 
         This estimate from 64 draws of signs gives each deviation to about 9%.
         """
-        rng, total = np.random.default_rng(4), np.zeros(self.shape[0])
+        rng, total = np.random.default_rng(4), np.zeros((self.shape[0], variances.shape[1]))
         for _ in range(64):
-            c = np.sqrt(variances) * rng.choice([-1, 1], len(variances))
-            total += np.abs(self.product(c[:, None], adjoint=False)[:, 0]) ** 2
+            c = np.sqrt(variances) * rng.choice([-1, 1], (len(variances), 1))
+            total += np.abs(self.product(c, adjoint=False)) ** 2
         return total / 64
 
     def toarray(self) -> Array:

@@ -42,14 +42,14 @@ class Dct(Basis):
 
     def spread(self, variances: Reals) -> Reals:
         """Exact, because a squared cosine is a constant plus the cosine of twice the frequency."""
-        v = variances.reshape(self.sides)
+        v = variances.reshape(*self.sides, -1)
         for axis, n in enumerate(self.sides):
             v = np.moveaxis(v, axis, -1)
             # sum_k v_k cos(2 pi k (i + 1/2) / n) over k > 0, as an FFT
             turned = v * np.exp(-1j * np.pi * np.arange(n) / n)
             waves = scipy.fft.fft(turned).real - v[..., :1]
             v = np.moveaxis((v.sum(axis=-1, keepdims=True) + waves) / n, -1, axis)
-        return np.maximum(v.ravel(), 0)
+        return np.maximum(v.reshape(variances.shape), 0)
 
 
 class Wavelet(Basis):
@@ -116,7 +116,7 @@ class Wavelet(Basis):
 
     def spread(self, variances: Reals) -> Reals:
         """Exact: a band's functions are products of one function along each axis."""
-        total = np.zeros(self.sides)
+        total = np.zeros((*self.sides, variances.shape[1]))
         # For each axis, the functions of the level at hand: its approximations, then its details.
         functions = [scipy.sparse.eye_array(n, format="csc") for n in self.sides]
         for level, matrices in enumerate([*self.levels, {}]):
@@ -124,9 +124,9 @@ class Wavelet(Basis):
                 functions[axis] = functions[axis][:, : S.shape[0]] @ S
             for band, (depth, tile) in zip(self.bands, self.tiles, strict=True):
                 if depth == level:
-                    squares = (F[:, part].power(2) for F, part in zip(functions, tile, strict=True))
+                    squares = map(_squared_columns, functions, tile)
                     total += _along_axes(dict(enumerate(squares)), _unflatten(variances, band))
-        return total.ravel()
+        return total.reshape(variances.shape)
 
 
 def named_basis(name: str, sides: tuple[int, ...]) -> Basis:
@@ -137,13 +137,19 @@ def _synthesis(n: int, wavelet: Any) -> Any:
     """The sparse (n, n) matrix that makes a signal from its approximation and its detail."""
     pairs, taps = n // 2, wavelet.rec_len
     rows = (2 * np.arange(pairs)[:, None] + np.arange(taps) - taps // 2 + 1) % (2 * pairs)
-    places = rows.ravel(), np.repeat(np.arange(pairs), taps)
-    low, high = (
-        scipy.sparse.coo_array((np.tile(filter_, pairs), places), (n, pairs))
-        for filter_ in (wavelet.rec_lo, wavelet.rec_hi)
-    )
-    left_over = scipy.sparse.eye_array(n, n % 2, k=1 - n)
-    return scipy.sparse.hstack([low, left_over, high], format="csr")
+    odd = np.arange(2 * pairs, n)
+    values = np.tile(wavelet.rec_lo, pairs), np.ones(len(odd)), np.tile(wavelet.rec_hi, pairs)
+    counts = np.repeat([0, taps, 1, taps], [1, pairs, len(odd), pairs])
+    places = np.concatenate([rows.ravel(), odd, rows.ravel()])
+    return scipy.sparse.csc_array((np.concatenate(values), places, counts.cumsum()), (n, n))
+
+
+def _squared_columns(F: Any, part: slice) -> Any:
+    """``F[:, part] ** 2`` for a CSC array with no duplicates, without the sort that SciPy does."""
+    starts = F.indptr[part.start : part.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    arrays = F.data[entries] ** 2, F.indices[entries], starts - starts[0]
+    return scipy.sparse.csc_array(arrays, (F.shape[0], len(starts) - 1))
 
 
 def _pick(parts: list[tuple[slice, slice]], kind: tuple[int, ...]) -> tuple[slice, ...]:

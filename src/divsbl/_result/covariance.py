@@ -104,24 +104,30 @@ def rescale(covariance: Array, std: Reals) -> None:
     np.fill_diagonal(covariance, std**2)
 
 
-def deviations_through(basis: Operator, state: State, design: Design, std: Reals) -> Reals:
-    """The deviations of ``basis @ c``, where c has this `std`.
+def deviations_through(
+    basis: Operator, states: Sequence[State], design: Design, std: Reals
+) -> Reals:
+    """The deviations of ``basis @ c``, where c has this `std`, with a column for each state.
 
     They count the correlations in c if Phi is a matrix. For an operator that would take thousands
     of products, so there the entries of c are taken as independent.
     """
-    unit = std.max()
-    if not unit:
-        return np.zeros(basis.shape[0])
-    if design.operator is not None or state.variances is None:
-        return np.asarray(unit * np.sqrt(basis.spread((std / unit) ** 2)))
-    root, Z = _factor(state, design, np.sqrt(state.variances), std / unit)
-    variance = _row_power(basis.apply(Z))
-    if root is not None and basis.spread_is_exact and not state.is_correlated:
-        variance = basis.spread(_row_power(root)) - variance
-    elif root is not None:
-        slabs = (root[:, first : first + 256].toarray() for first in range(0, root.shape[1], 256))
-        variance = sum(_row_power(basis.apply(slab)) for slab in slabs) - variance
+    unit = std.max(axis=0)
+    std = std / np.where(unit > 0, unit, 1)
+    independent, variance = np.zeros(std.shape), np.zeros((basis.shape[0], len(states)))
+    for t, state in enumerate(states):
+        if design.operator is not None or state.variances is None or not unit[t]:
+            independent[:, t] = std[:, t] ** 2
+            continue
+        root, Z = _factor(state, design, np.sqrt(state.variances), std[:, t])
+        variance[:, t] = _row_power(basis.apply(Z)) * (1 if root is None else -1)
+        if root is not None and basis.spread_is_exact and not state.is_correlated:
+            independent[:, t] = _row_power(root)
+        elif root is not None:
+            for first in range(0, root.shape[1], 256):
+                variance[:, t] += _row_power(basis.apply(root[:, first : first + 256].toarray()))
+    if independent.any():
+        variance += basis.spread(independent)
     return np.asarray(unit * np.sqrt(np.maximum(variance, 0)))
 
 
@@ -138,21 +144,23 @@ def _factor(state: State, design: Design, deviation: Reals, std: Reals) -> Facto
         deviation = deviation * white.norms
     posterior = Gaussian(white, 1, "dense" if state.is_correlated else "diagonal")
     posterior.deviation[:] = deviation
-    K = sparse.eye_array(N)
     if state.is_correlated:
         roots = [scipy.linalg.cholesky(B, lower=True) for B in state.correlations(design.starts)]
         posterior.root[:] = np.concatenate([root.ravel("F") for root in roots])
-        K = sparse.block_diag(list(map(sparse.coo_array, roots)))
     posterior.infer(np.zeros((M, 1), design.dtype), state.noise)
 
-    # A zero column has an empty row.
-    place = sparse.eye_array(design.n_given, format="csc")[:, design.columns]
-    root = sparse.csc_array(place @ K)[:, posterior.active]
-    Z = root @ posterior.whitened.conj().T
-    is_wide = len(posterior.active) > M
+    active = posterior.active
+    values, rows, starts = np.ones(len(active)), active, np.arange(len(active) + 1)
+    if state.is_correlated:
+        K = sparse.block_diag(list(map(sparse.coo_array, roots)), format="csc")[:, active]
+        values, rows, starts = K.data, K.indices, K.indptr
+    # The rows are in the caller's order, and that of a zero column is empty.
+    root = sparse.csc_array((values, design.columns[rows], starts), (design.n_given, len(active)))
+    Z, is_wide = root @ posterior.whitened.conj().T, len(active) > M
     weight = _ratio(std, _row_power(root) - _row_power(Z) if is_wide else _row_power(Z))
     Z *= weight[:, None]
-    return Factors(sparse.csc_array(sparse.diags_array(weight) @ root) if is_wide else None, Z)
+    root.data *= weight[root.indices]
+    return Factors(root if is_wide else None, Z)
 
 
 def _by_solving(out: Array, design: Design, deviation: Reals, noise: Any, pick: Any) -> None:
@@ -176,7 +184,10 @@ def _by_solving(out: Array, design: Design, deviation: Reals, noise: Any, pick: 
 
 
 def _row_power(A: Any) -> Reals:
-    return np.asarray((A * A.conj()).real.sum(axis=1))
+    """The squared norm of each row of an array or a CSC array."""
+    if isinstance(A, np.ndarray):
+        return np.asarray(np.einsum("ij,ij->i", A, A.conj()).real)
+    return np.bincount(A.indices, np.abs(A.data) ** 2, A.shape[0]).astype(float)
 
 
 def _ratio(std: Reals, variance: Reals) -> Reals:

@@ -21,8 +21,7 @@ def restore(fit: Result, frame: Frame, design: Design) -> Result:
         return fit
     changes: dict[str, Any] = {}
     if frame.noise_var is not None:
-        stated = frame.noise_var.reshape(frame.noise_var.shape + (1,) * np.ndim(fit.n_iter))
-        changes["noise_var"] = np.broadcast_to(stated, frame.noise_var.shape + np.shape(fit.n_iter))
+        changes["noise_var"] = frame.noise_var
     elif fit.noise_var is not None:
         changes["noise_var"] = fit.noise_var * frame.parts
     if fit.p_outlier is not None:
@@ -31,13 +30,11 @@ def restore(fit: Result, frame: Frame, design: Design) -> Result:
         x = frame.basis.apply(fit.x.reshape(len(fit.x), -1))
         changes |= {"coefficients": fit.x, "x": x.reshape(len(x), *fit.x.shape[1:])}
         if fit.std is not None:
-            stds = fit.std.reshape(len(fit.std), -1)
             states = [fit._state] if isinstance(fit._state, State) else fit._state
-            each = [
-                deviations_through(frame.basis, state, design, stds[:, t])
-                for t, state in enumerate(states)
-            ]
-            std = np.broadcast_to(np.stack(each, axis=1), x.shape)
+            distinct = fit.std.reshape(len(fit.std), -1)[:, : len(states)]
+            std = np.broadcast_to(
+                deviations_through(frame.basis, states, design, distinct), x.shape
+            )
             changes |= {"std": std.reshape(changes["x"].shape).copy(), "_coefficient_std": fit.std}
     return replace(fit, **changes, _frame=frame)
 

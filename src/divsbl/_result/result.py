@@ -35,9 +35,9 @@ PER_SIGNAL = (
 class Result:
     """The answer of `solve`, in the caller's units and column order, all from one iterate.
 
-    A method leaves None what it does not estimate. For T independent problems every field but
-    `method` and `blocks` gains a last axis of T. With a `basis` of K vectors, `x`, `std` and
-    `covariance` describe x, and the rest describes the K coefficients.
+    A method leaves None what it does not estimate. For T independent problems every field gains a
+    last axis of T, but for `method`, `blocks` and a stated array of `noise_var`. With a `basis` of
+    K vectors, `x`, `std` and `covariance` describe x, and the rest describes the K coefficients.
 
     Attributes
     ----------
@@ -93,8 +93,8 @@ class Result:
     @property
     def beta(self) -> Any:
         """The noise precision, ``1 / noise_var``, or the pseudo-inverse of a covariance."""
-        if np.ndim(self.noise_var) == np.ndim(self.n_iter) + 2:
-            return np.linalg.pinv(self.noise_var.T, hermitian=True).T
+        if np.ndim(self.noise_var) == 2:
+            return np.linalg.pinv(self.noise_var, hermitian=True)
         with np.errstate(divide="ignore", over="ignore"):
             return None if self.noise_var is None else np.reciprocal(self.noise_var)
 
@@ -124,7 +124,10 @@ class Result:
         def pick(values: Array) -> Any:
             return values[t].item() if values.ndim == 1 else values[..., t]
 
-        fields = {name: pick(a) for name in PER_SIGNAL if (a := getattr(self, name)) is not None}
+        fields = {name: getattr(self, name) for name in PER_SIGNAL}
+        if self._frame is not None and self._frame.noise_var is not None:
+            del fields["noise_var"]  # it serves all the signals
+        fields = {name: pick(values) for name, values in fields.items() if values is not None}
         return replace(self, **fields, _state=self._state[t])
 
     def credible_sets(self, level: float = 0.95) -> list[Indices]:

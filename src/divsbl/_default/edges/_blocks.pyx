@@ -33,66 +33,47 @@ cdef struct Grid:
     Py_ssize_t n
     int C, B
     const Py_ssize_t* corners
-    const float* turn  # NULL for a real image
+    const float* turn  # NULL leaves the parts as they are; `weigh` needs one for a complex image
 
 
 cdef inline int entry(int a, int b) noexcept nogil:
     return a * (a + 1) // 2 + b if b <= a else b * (b + 1) // 2 + a
 
 
-cdef inline void hadamard(int size, float* tile) noexcept nogil:
-    """Transform the rows of `tile` (size, T) in place, with no scaling."""
-    cdef int half = 1, a, t
+cdef inline void hadamard(int size, int width, float* rows) noexcept nogil:
+    """Transform the columns of `rows` (size, width) in place, with no scaling."""
+    cdef int stage, half, a, t
     cdef float first, second
-    cdef float* upper
-    cdef float* lower
-    while half < size:
+    for stage in range(3):
+        half = 1 << stage
         for a in range(size):
-            if not a & half:
-                upper, lower = tile + a * T, tile + (a + half) * T
-                for t in range(T):
-                    first, second = upper[t], lower[t]
-                    upper[t], lower[t] = first + second, first - second
-        half *= 2
+            if half < size and not a & half:
+                for t in range(width):
+                    first, second = rows[a * width + t], rows[(a + half) * width + t]
+                    rows[a * width + t] = first + second
+                    rows[(a + half) * width + t] = first - second
 
 
-cdef inline void rotate(const Grid* g, Py_ssize_t i, float sign, float* tile) noexcept nogil:
-    """Multiply the complex differences in `tile` (2, MOST_CORNERS, T) by exp(1j sign angle)."""
+cdef inline void rotate(int B, int width, const float* turn, Py_ssize_t n, float sign,
+                        float* rows) noexcept nogil:
+    """Multiply the differences in `rows` (2, MOST_CORNERS, width) by exp(1j sign angle)."""
     cdef int a, t
     cdef float re, im, cosine, sine
-    for a in range(1, g.B + 1 if g.turn else 0):
-        for t in range(T):
-            re, im = tile[a * T + t], tile[(MOST_CORNERS + a) * T + t]
-            cosine, sine = g.turn[i + t], sign * g.turn[g.n + i + t]
-            tile[a * T + t] = cosine * re - sine * im
-            tile[(MOST_CORNERS + a) * T + t] = cosine * im + sine * re
+    for a in range(1, B + 1):
+        for t in range(width):
+            re, im = rows[a * width + t], rows[(MOST_CORNERS + a) * width + t]
+            cosine, sine = turn[t], sign * turn[n + t]
+            rows[a * width + t] = cosine * re - sine * im
+            rows[(MOST_CORNERS + a) * width + t] = cosine * im + sine * re
 
 
-cdef inline void split(const Grid* g, Py_ssize_t i, const float* image, Py_ssize_t length,
-                       float* tile) noexcept nogil:
-    """Fill `tile` (C, MOST_CORNERS, T) with the means and differences of blocks i to i + T."""
+cdef inline void scatter(const Grid* g, Py_ssize_t i, const float* tile, float scale,
+                         float* image, Py_ssize_t length) noexcept nogil:
+    """Add `scale` times `tile` (C, MOST_CORNERS, T) to the corners of blocks i to i + T."""
     cdef int c, a, t
-    cdef float scale = <float> 1 / (g.B + 1)
-    cdef const float* pixels
-    for c in range(g.C):
-        for a in range(g.B + 1):
-            pixels = image + c * length + i + g.corners[a]
-            for t in range(T):
-                tile[(c * MOST_CORNERS + a) * T + t] = scale * pixels[t]
-        hadamard(g.B + 1, tile + c * MOST_CORNERS * T)
-    rotate(g, i, -1, tile)
-
-
-cdef inline void merge(const Grid* g, Py_ssize_t i, float* tile, float* image,
-                       Py_ssize_t length) noexcept nogil:
-    """Add the adjoint of `split` to `image`. `tile` is overwritten."""
-    cdef int c, a, t
-    cdef float scale = <float> 1 / (g.B + 1)
     cdef float* pixels
-    rotate(g, i, 1, tile)
-    for c in range(g.C):
-        hadamard(g.B + 1, tile + c * MOST_CORNERS * T)
-        for a in range(g.B + 1):
+    for a in range(g.B + 1):
+        for c in range(g.C):
             pixels = image + c * length + i + g.corners[a]
             for t in range(T):
                 pixels[t] += scale * tile[(c * MOST_CORNERS + a) * T + t]
@@ -139,33 +120,70 @@ cdef cloned analyse_tiles(const Grid* g, const float* image, Py_ssize_t length,
     cdef Py_ssize_t i, j, c, a, t
     for j in range(g.n // T):
         i = j * T
-        split(g, i, image, length, tile)
+        for c in range(g.C):
+            for a in range(g.B + 1):
+                copy(tile + (c * MOST_CORNERS + a) * T, image + c * length + i + g.corners[a])
+            hadamard(g.B + 1, T, tile + c * MOST_CORNERS * T)
+        if g.turn:
+            rotate(g.B, T, g.turn + i, g.n, -1, tile)
         for c in range(g.C):
             for a in range(g.B):
                 for t in range(T):
                     details[(c * g.B + a) * g.n + i + t] = (
-                        gain * inside[i + t] * tile[(c * MOST_CORNERS + a + 1) * T + t])
+                        gain / (g.B + 1) * inside[i + t] * tile[(c * MOST_CORNERS + a + 1) * T + t])
     return 0
 
 
+cdef inline void weigh_tile(const Grid* g, int C, int B, Py_ssize_t i, const float* matrices,
+                            const float* image, const float* means, bint is_coarsest,
+                            Py_ssize_t length, float* tile) noexcept nogil:
+    """Transform, multiply and transform back. With constant C and B that stays in registers."""
+    cdef float[2 * MOST_CORNERS] given, weighed
+    cdef float scale = <float> 1 / ((B + 1) * (B + 1))
+    cdef int K = B * (B + 1) // 2, c, a, b
+    cdef Py_ssize_t t
+    for t in range(T):
+        for c in range(C):
+            for a in range(B + 1):
+                given[c * MOST_CORNERS + a] = image[c * length + i + g.corners[a] + t]
+            hadamard(B + 1, 1, given + c * MOST_CORNERS)
+        if C == 2:
+            rotate(B, 1, g.turn + i + t, g.n, -1, given)
+        for c in range(C):
+            weighed[c * MOST_CORNERS] = means[c * length + i + t] * (
+                given[c * MOST_CORNERS] if is_coarsest else B + 1)
+            for a in range(B):
+                weighed[c * MOST_CORNERS + a + 1] = 0
+                for b in range(B):
+                    weighed[c * MOST_CORNERS + a + 1] += (
+                        matrices[(c * K + entry(a, b)) * g.n + i + t]
+                        * given[c * MOST_CORNERS + b + 1])
+        if C == 2:
+            rotate(B, 1, g.turn + i + t, g.n, 1, weighed)
+        for c in range(C):
+            hadamard(B + 1, 1, weighed + c * MOST_CORNERS)
+            for a in range(B + 1):
+                tile[(c * MOST_CORNERS + a) * T + t] = scale * weighed[c * MOST_CORNERS + a]
+
+
 cdef cloned weigh_tiles(const Grid* g, const float* matrices, const float* image,
-                        const float* means, float* out, Py_ssize_t length) noexcept nogil:
-    cdef float[2 * MOST_CORNERS * T] given, weighed
-    cdef int B = g.B, K = B * (B + 1) // 2, c, a, b
+                        const float* means, bint is_coarsest, float* out,
+                        Py_ssize_t length) noexcept nogil:
+    cdef float[2 * MOST_CORNERS * T] tile
     cdef Py_ssize_t i, j
-    cdef float* row
     for j in range(g.n // T):
         i = j * T
-        split(g, i, image, length, given)
-        for c in range(g.C):
-            copy(weighed + c * MOST_CORNERS * T, means + c * length + i)
-            for a in range(B):
-                row = weighed + (c * MOST_CORNERS + a + 1) * T
-                clear(row)
-                for b in range(B):
-                    add_product(row, matrices + (c * K + entry(a, b)) * g.n + i,
-                                given + (c * MOST_CORNERS + b + 1) * T, 1)
-        merge(g, i, weighed, out, length)
+        if g.C == 1 and g.B == 3:
+            weigh_tile(g, 1, 3, i, matrices, image, means, is_coarsest, length, tile)
+        elif g.C == 2 and g.B == 3:
+            weigh_tile(g, 2, 3, i, matrices, image, means, is_coarsest, length, tile)
+        elif g.C == 1 and g.B == 7:
+            weigh_tile(g, 1, 7, i, matrices, image, means, is_coarsest, length, tile)
+        elif g.C == 2 and g.B == 7:
+            weigh_tile(g, 2, 7, i, matrices, image, means, is_coarsest, length, tile)
+        else:
+            weigh_tile(g, g.C, g.B, i, matrices, image, means, is_coarsest, length, tile)
+        scatter(g, i, tile, 1, out, length)
     return 0
 
 
@@ -182,7 +200,8 @@ cdef cloned colour_tiles(const Grid* g, const float* matrices, const signed char
             for a in range(B):
                 for t in range(T):
                     white[(c * MOST_CORNERS + a + 1) * T + t] = signs[(c * B + a) * g.n + i + t]
-        rotate(g, i, -1, white)  # so that the draw does not jump where the angle does, by pi
+        if g.turn:  # so that the draw does not jump where the angle does, by pi
+            rotate(B, T, g.turn + i, g.n, -1, white)
         for c in range(g.C):
             for k in range(K):
                 copy(root + k * T, matrices + (c * K + k) * g.n + i)
@@ -201,7 +220,11 @@ cdef cloned colour_tiles(const Grid* g, const float* matrices, const signed char
                     for b in range(k + 1, a + 1):
                         add_product(root + entry(a, b) * T, root + entry(a, k) * T,
                                     root + entry(b, k) * T, -1)
-        merge(g, i, coloured, out, length)
+        if g.turn:
+            rotate(B, T, g.turn + i, g.n, 1, coloured)
+        for c in range(g.C):
+            hadamard(B + 1, T, coloured + c * MOST_CORNERS * T)
+        scatter(g, i, coloured, <float> 1 / (B + 1), out, length)
     return 0
 
 
@@ -296,12 +319,16 @@ def analyse(corners, turn, const float[::1] inside, const float[:, ::1] image, f
 
 
 def weigh(corners, turn, const float[:, :, ::1] matrices, const float[:, ::1] image,
-          const float[:, ::1] means, float[:, ::1] out):
-    """out = the synthesis of `means`, and of `matrices` times the differences of `image`."""
+          const float[:, ::1] means, bint is_coarsest, float[:, ::1] out):
+    """out = the synthesis of `means`, and of `matrices` times the differences of `image`.
+
+    At the coarsest scale, `means` holds weights for the means of `image`. Cost: O(C n B^2).
+    """
     cdef Grid g = grid(matrices.shape[2], image.shape[0], corners, turn)
     with nogil:
         memset(&out[0, 0], 0, out.shape[0] * out.shape[1] * sizeof(float))
-        weigh_tiles(&g, &matrices[0, 0, 0], &image[0, 0], &means[0, 0], &out[0, 0], out.shape[1])
+        weigh_tiles(&g, &matrices[0, 0, 0], &image[0, 0], &means[0, 0], is_coarsest, &out[0, 0],
+                    out.shape[1])
 
 
 def colour(corners, turn, const float[:, :, ::1] matrices, const signed char[:, :, ::1] signs,

@@ -61,7 +61,9 @@ class Frame:
         self.share = self.scales[-1].share if self.scales else 1.0  # of the coarsest means
         self.coarsest = np.zeros(self.length, np.float32)  # one for each mean that is inside
         self.coarsest[: self.n] = self.scales[-1].inside if self.scales else np.arange(self.n) == 0
-        self.turn: Array | None = None  # see `_blocks`; the prior sets it
+        self.turn: Array | None = None  # see `_blocks`; the prior learns it
+        if self.C == 2:
+            self.turn = np.eye(2, 1, dtype=np.float32).repeat(self.n, axis=1)
         self._means = [self.zeros() for _ in self.scales]
         self._sums = [self.zeros() for _ in self.scales]
 
@@ -82,10 +84,10 @@ class Frame:
             np.multiply(plane[: self.N], np.float64(factor), out=part)
         return parts.view(self.dtype)[:, 0]
 
-    def descend(self, planes: Array) -> list[Array]:
-        """`planes`, then each scale's means of the one before, in buffers that are reused."""
+    def descend(self, planes: Array, depth: int = SCALES) -> list[Array]:
+        """`planes`, then `depth` scales' means of the one before, in buffers that are reused."""
         levels = [planes]
-        for scale, means in zip(self.scales, self._means, strict=True):
+        for scale, means in zip(self.scales[:depth], self._means, strict=False):
             _blocks.average(self.n, scale.corners, levels[-1], means)
             levels.append(means)
         return levels
@@ -94,7 +96,7 @@ class Frame:
         """The differences (C, B, n) at scale s, in units in which a white image's are white."""
         scale = self.scales[s]
         details = np.empty((self.C, scale.B, self.n), np.float32)
-        level = self.descend(planes)[s] if s else planes
+        level = self.descend(planes, s)[s]
         turn = self.turn if turned else None
         _blocks.analyse(scale.corners, turn, scale.inside, level, scale.share**-0.5, details)
         return details
@@ -104,12 +106,12 @@ class Frame:
 
         The result is in a buffer that the next call overwrites.
         """
-        *levels, total = self.descend(planes)
-        total = total * weights
-        for s in reversed(range(len(self.scales))):
-            corners = self.scales[s].corners
-            _blocks.weigh(corners, self.turn, matrices[s], levels[s], total, self._sums[s])
-            total = self._sums[s]
+        last = len(self.scales) - 1
+        levels, total = self.descend(planes, last), weights if self.scales else weights * planes
+        for s in range(last, -1, -1):
+            corners, out = self.scales[s].corners, self._sums[s]
+            _blocks.weigh(corners, self.turn, matrices[s], levels[s], total, s == last, out)
+            total = out
         return total
 
     def colour(self, matrices: Sequence[Array], weights: Array, signs: Sequence[Array]) -> Array:

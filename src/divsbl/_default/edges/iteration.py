@@ -153,7 +153,7 @@ class EdgeIteration:
         return float(overlap / (self.M * self.system.noise**0.5))
 
     def _strain(self) -> float:
-        """x^T W^T P W x over the degrees of freedom in the fit. The evidence peaks where it is 1."""
+        """x^T W^T P W x over the fit's degrees of freedom. The evidence peaks where it is 1."""
         planes = self.mean.planes(self.system)
         energy = max(float(np.vdot(planes, self.system.prior.apply(planes))), 0)
         return energy / max((1 - self._unfitted()) * self.M, 1)

@@ -11,8 +11,10 @@ py.install_sources(
 )
 
 # Cython writes 1 as a double, and GCC compiles an inline function that it does not inline for
-# the oldest processor.
-tile_args = cc.get_supported_arguments('-fsingle-precision-constant')
+# the oldest processor. It must unroll the arithmetic of a volume's block to vectorise it.
+tile_args = cc.get_supported_arguments(
+  '-fsingle-precision-constant', '--param=max-completely-peeled-insns=2000',
+)
 if cc.get_id() == 'gcc'
   tile_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
 endif

@@ -54,7 +54,7 @@ class Prior:
         self.scratch = [np.empty_like(precision) for precision in self.precisions]
         sizes = [(frame.C, scale.B, frame.n) for scale in frame.scales] + [(frame.C, frame.length)]
         self._signs = [2 * rng.integers(2, size=size, dtype=np.int8) - 1 for size in sizes]
-        self._mean_precisions = frame.coarsest * np.float32(mean_precision)
+        self._mean_precisions = frame.zeros() + frame.coarsest * np.float32(mean_precision)
         self._ones = np.ones(frame.n, np.float32)
 
     def apply(self, planes: Array) -> Array:

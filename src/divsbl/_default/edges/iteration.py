@@ -12,7 +12,10 @@ from divsbl._default.edges.posterior import Fit, Product, System, add, power
 from divsbl._default.edges.prior import Prior
 from divsbl._typing import Array, Reals
 
-MEAN_STEPS, ERROR_STEPS = 5, 3  # of conjugate gradients in an iteration; thrice that in the first
+# For each fit, the most steps of conjugate gradients in an iteration, and the squared distance
+# from its solution, in posterior deviations for each unknown, at which it takes no more.
+MEAN_STEPS, MEAN_SLACK = 7, 3e-4
+ERROR_STEPS, ERROR_SLACK = 4, 0.03
 START = 0.3  # the variance of the fine differences over that of the noise, for unit columns
 WARM_UP = 3  # iterations over which the prior moves from EM's weights to its own
 STRAIN = 1.5  # x^T W^T P W x over the degrees of freedom at which the prior's scale rests
@@ -97,19 +100,25 @@ class EdgeIteration:
     def advance(self, steps: int) -> bool:
         """Run up to `steps` iterations, and return `converged`."""
         for _ in range(steps):
-            if self.n_iter:
-                self._learn()
-            self.system.prepare()
-            effort = 1 if self.n_iter else 3
-            move = self.mean.improve(self.system, effort * MEAN_STEPS)
-            self.error.improve(self.system, effort * ERROR_STEPS, self.system.prior.draw())
-            if not self.n_iter:
-                self._rescale()
+            move = self._step()
             self.n_iter += 1
             self.converged = self._has_settled(move) and self.n_iter > WARM_UP + 1
             if self.converged:
                 break
         return self.converged
+
+    def _step(self) -> Array:
+        """Run one iteration, and return the move of x. The first, from zero, takes more steps."""
+        system, size = self.system, min(self.M, self.frame.N * self.frame.C)
+        if self.n_iter:
+            self._learn()
+        system.prepare()
+        effort = 1 if self.n_iter else 2
+        move = self.mean.improve(system, effort * MEAN_STEPS, MEAN_SLACK * size)
+        self.error.improve(system, effort * ERROR_STEPS, ERROR_SLACK * size, system.prior.draw())
+        if not self.n_iter:
+            self._rescale()
+        return move
 
     def _has_settled(self, move: Array) -> bool:
         """Whether x moved by under `tol` of its error, and that error has stopped falling.

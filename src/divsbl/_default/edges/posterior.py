@@ -78,11 +78,12 @@ class Fit:
     def planes(self, system: System) -> Array:
         return system.prior.frame.to_planes(self.x, system.norm)
 
-    def improve(self, system: System, steps: int, force: Array | None = None) -> Array:
-        """Take `steps` toward the x at which Phi^H r / noise + force = W^T P W x.
+    def improve(self, system: System, steps: int, enough: float, force: Array | None = None) -> Array:
+        """Take up to `steps` toward the x at which Phi^H r / noise + force = W^T P W x.
 
-        Returns the move of x. The last call's move is searched first: its products are known, and
-        it carries the slow modes, which a restart would lose. Cost: `steps` products each way.
+        It stops early once (x - that)^T H (x - that) seems to be under `enough`, for the posterior
+        precision H. It returns the move of x. The last call's move is searched first: its products
+        are known, and it carries the slow modes, which a restart would lose.
         """
         prior, frame = system.prior, system.prior.frame
         gradient = system.pull(self.back)
@@ -91,13 +92,16 @@ class Fit:
         gradient -= prior.apply(self.planes(system))
         before = self.x.copy(), self.residual.copy(), self.back.copy()
 
+        gains: list[float] = []  # by how much each search lowered x^T H x - 2 x^T b
+
         def search(direction: Array, x: Array, forward: Array, back: Array) -> tuple[Array, float]:
-            """Go to the minimum along `direction`. Return H direction, and direction^T of that."""
+            """Go to the minimum along a direction d. Return H d and d^T H d."""
             bent = system.pull(back)
             bent += prior.apply(direction)
             curvature = float(np.vdot(direction, bent))
             if curvature > 0:
                 length = float(np.vdot(direction, gradient)) / curvature
+                gains.append(length * length * curvature)
                 add(self.x, length, x)
                 add(self.residual, -length, forward)
                 add(self.back, -length, back)
@@ -109,6 +113,9 @@ class Fit:
             direction = frame.to_planes(self.move[0], system.norm)
             bent, curvature = search(direction, *self.move)
         for _ in range(steps):
+            # The sum of the gains to come, if they go on falling by the last ratio.
+            if len(gains) > 2 and gains[-1] ** 2 < (gains[-2] - gains[-1]) * enough:
+                break
             wanted = system.precondition(gradient)
             direction *= -float(np.vdot(wanted, bent)) / curvature if curvature > 0 else 0
             direction += wanted

@@ -1,8 +1,9 @@
 """Print the tables of docs/images.md: python -m bench.images_table [--large] [PROBLEM ...].
 
 The peer is isotropic total variation, by PyProximal's primal-dual method on PyLops operators. Its
-penalty and step are the best for each problem, as `--tune` finds them by knowing the true image.
-Its time is that of one run, stopped as soon as it is within 2% of its least error.
+penalty is the best for each problem, as `--tune` finds it by knowing the true image. Its time is
+that of one run, stopped as soon as it is within 2% of its least error: once with the usual equal
+primal and dual steps, and once with the best steps, which `--tune` finds too.
 """
 
 import argparse
@@ -22,13 +23,14 @@ from divsbl.metrics import nmse
 
 # The picture, Phi and the SNR; then total variation's penalty and primal step, for a Phi of norm 1.
 PROBLEMS = {
-    "MRI": ("camera", images.k_space, 30, 0.004, 1),
-    "deblurring": ("ascent", images.blur, 40, 0.0003, 1),
-    "inpainting": ("camera", images.pixels, 40, 0.002, 1),
-    "CT": ("patches", images.views, 45, 0.0001, 1),
-    "single-pixel": ("camera", images.scrambled, 30, 0.004, 1),
+    "MRI": ("camera", images.k_space, 30, 0.003, 3),
+    "deblurring": ("ascent", images.blur, 40, 0.00015, 8),
+    "inpainting": ("camera", images.pixels, 40, 0.003, 10),
+    "CT": ("patches", images.views, 45, 0.0002, 20),
+    "single-pixel": ("camera", images.scrambled, 30, 0.003, 5),
 }
-LONGEST = 400  # iterations of total variation
+EQUAL_STEPS = 0.5**0.5
+LONGEST = 300  # iterations of total variation, or thrice that with equal steps
 
 
 def draw(name, n=256):
@@ -55,18 +57,22 @@ class TotalVariation:
             free, g, self.K, 0 * self.image, step, 0.5 / step, niter=iterations, callback=callback
         )
 
-    def path(self, penalty, step):
-        """The least error, and the iterations to come within 2% of it."""
+    def errors(self, penalty, step, iterations=LONGEST):
         errors = []
-        self.run(penalty, step, LONGEST, lambda x: errors.append(nmse(x, self.image)))
-        return min(errors), 1 + int(np.argmax(np.array(errors) <= 1.02 * min(errors)))
+        self.run(penalty, step, iterations, lambda x: errors.append(nmse(x, self.image)))
+        return np.array(errors)
 
     def tune(self, penalty, step):
-        """Of the settings near these that are within 2% of the best, the quickest."""
+        """Of the settings near these, the one that is first within 2% of the best error."""
         grid = product(penalty * np.array([0.5, 1, 2]), step * np.array([0.5, 1, 2]))
-        paths = {setting: self.path(*setting) for setting in grid}
-        least = min(error for error, _ in paths.values())
-        return min((paths[s][1], s) for s in paths if paths[s][0] <= 1.02 * least)[1]
+        paths = {setting: self.errors(*setting) for setting in grid}
+        least = min(errors.min() for errors in paths.values())
+        return min(paths, key=lambda setting: needed(paths[setting], least))
+
+
+def needed(errors, least):
+    """The iterations to come within 2% of `least`, or all of them."""
+    return min(np.flatnonzero(errors <= 1.02 * least) + 1, default=len(errors))
 
 
 def timed(call, *arguments, repeats=2):
@@ -84,15 +90,16 @@ def ours(scene):
 
 
 def row(name):
-    scene, setting = draw(name), PROBLEMS[name][3:]
+    scene, (penalty, step) = draw(name), PROBLEMS[name][3:]
     peer = TotalVariation(scene)
-    error, iterations = peer.path(*setting)
-    theirs = timed(peer.run, *setting, iterations)[1]
+    best, usual = peer.errors(penalty, step), peer.errors(penalty, EQUAL_STEPS, 3 * LONGEST)
+    each = timed(peer.run, penalty, step, 50)[1] / 50
     fit, seconds = timed(ours, scene)
     covered = np.mean(np.abs(fit.x - peer.image) <= 2 * fit.std)
+    ratios = " | ".join(f"{seconds / (each * needed(e, best.min())):.2f}" for e in (usual, best))
     return (
-        f"| {name} | {nmse(fit.x, peer.image):.3g}, {seconds:.2f} s | {error:.3g}, {theirs:.2f} s "
-        f"| {seconds / theirs:.2f} | {covered:.0%} |"
+        f"| {name} | {nmse(fit.x, peer.image):.3g} | {best.min():.3g} | {covered:.0%} "
+        f"| {seconds:.2f} s | {ratios} |"
     )
 
 
@@ -117,7 +124,7 @@ if __name__ == "__main__":
             for name in args.names or ["inpainting", "MRI"]:
                 print(large_row(name), flush=True)
         else:
-            print("| 256 x 256 | Edges | Total variation | Time ratio | Within 2 std |")
-            print("|---|---|---|---|---|")
+            print("| 256 x 256 | NMSE | TV's NMSE | Within 2 std | Time | Over TV's | Over tuned |")
+            print("|---" * 7 + "|")
             for name in args.names or PROBLEMS:
                 print(row(name), flush=True)

@@ -7,7 +7,13 @@ def analyse(
     corners: Array, turn: Array | None, inside: Array, image: Array, gain: float, details: Array
 ) -> None: ...
 def weigh(
-    corners: Array, turn: Array | None, matrices: Array, image: Array, means: Array, is_coarsest: bool, out: Array
+    corners: Array,
+    turn: Array | None,
+    matrices: Array,
+    image: Array,
+    means: Array,
+    is_coarsest: bool,
+    out: Array,
 ) -> None: ...
 def colour(
     corners: Array, turn: Array | None, matrices: Array, signs: Array, means: Array, out: Array

@@ -5,19 +5,17 @@ import scipy
 
 from divsbl._typing import Array, Reals
 
-WINDOW = 150  # pixels over which the draw sets the level
 # The prior takes faint texture for flat, so a part of the variance is spread over all pixels.
 EVEN_PART = 0.22
 
 
-def pixel_variances(squares: Reals, pattern: Reals, observed: Array) -> Reals:
-    """Scale `pattern` so that it averages, near each pixel, to the draw's `squares`.
+def pixel_variances(squares: Reals, pattern: Reals, observed: Array, width: float) -> Reals:
+    """Scale `pattern` so that it averages, in a window of deviation `width`, to the draw's `squares`.
 
     All three are shaped like the image. Pixels that are `observed` are averaged apart from the
     others, whose error is far larger.
     """
     variances = np.empty(squares.shape)
-    width = WINDOW ** (1 / max(squares.squeeze().ndim, 1)) / 4
     for kind in (observed, ~observed):
         if kind.any():
             drawn, expected = (

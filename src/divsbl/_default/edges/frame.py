@@ -1,4 +1,4 @@
-"""An image as blocks of local differences at two scales: an undecimated Haar frame.
+"""An image as blocks of local differences at several scales: an undecimated Haar frame.
 
 The kernels in `_blocks` work on planes, (C, length) in single precision: the flat image's real
 part, and its imaginary part if it has one, followed by zeros. No block crosses a border.
@@ -11,8 +11,6 @@ import numpy as np
 
 from divsbl._default.edges import _blocks
 from divsbl._typing import Array
-
-SCALES = 2  # a third gains nothing on photographs
 
 
 class Scale:
@@ -70,6 +68,10 @@ class Frame:
     def zeros(self) -> Array:
         return np.zeros((self.C, self.length), np.float32)
 
+    def window(self, pixels: float) -> float:
+        """The deviation of a Gaussian window that spans about this many pixels in all."""
+        return float(pixels ** (1 / max(sum(size > 1 for size in self.shape), 1)) / 4)
+
     def to_planes(self, x: Array, factor: float) -> Array:
         """A flat image (N,), times `factor`, as planes."""
         planes = np.empty((self.C, self.length), np.float32)
@@ -84,7 +86,7 @@ class Frame:
             np.multiply(plane[: self.N], np.float64(factor), out=part)
         return parts.view(self.dtype)[:, 0]
 
-    def descend(self, planes: Array, depth: int = SCALES) -> list[Array]:
+    def descend(self, planes: Array, depth: int | None = None) -> list[Array]:
         """`planes`, then `depth` scales' means of the one before, in buffers that are reused."""
         levels = [planes]
         for scale, means in zip(self.scales[:depth], self._means, strict=False):
@@ -100,6 +102,15 @@ class Frame:
         turn = self.turn if turned else None
         _blocks.analyse(scale.corners, turn, scale.inside, level, scale.share**-0.5, details)
         return details
+
+    def spread(self, values: Array, s: int) -> Array:
+        """For each pixel (N,), the sum of `values` (n,) over the blocks of scale s that hold it."""
+        for scale in self.scales[s::-1]:
+            sums = np.zeros(self.length, np.float32)
+            for corner in scale.corners:
+                sums[corner : corner + self.n] += values[: self.n]
+            values = sums
+        return values[: self.N]
 
     def weigh(self, matrices: Sequence[Array], weights: Array, planes: Array) -> Array:
         """W^T D W planes, where D holds `matrices` for each scale and `weights` for the means.
@@ -129,12 +140,13 @@ def plan(shape: tuple[int, ...]) -> list[tuple[list[tuple[int, int]], list[int]]
 
     The longest axes come first, so that a scale's differences are the first of the scale below.
     A signal doubles twice, since its smoothness lies in how neighbouring differences correlate.
+    It also has a third scale, which gains nothing on photographs.
     """
     axes = sorted((a for a, size in enumerate(shape) if size > 1), key=lambda a: -shape[a])
-    reach, layouts = [1] * len(shape), []
-    for _ in range(SCALES):
+    reach, layouts, is_signal = [1] * len(shape), [], len(axes) == 1
+    for _ in range(3 if is_signal else 2):
         halves = []
-        for axis in axes * (2 if len(axes) == 1 else 1):
+        for axis in axes * (2 if is_signal else 1):
             if 2 * reach[axis] <= shape[axis]:
                 halves.append((axis, reach[axis]))
                 reach[axis] *= 2

@@ -74,6 +74,7 @@ class EdgeIteration:
         self.mean = Fit(y, product(y, True))
         self.error = Fit(probe.white * noise**0.5, probe.response * noise**0.5)
         self._spread = np.inf  # the error's sum of squares
+        self._is_behind = False  # whether the fits' lag holds the noise up: then they get no slack
 
     @property
     def x(self) -> Array:
@@ -86,13 +87,13 @@ class EdgeIteration:
     def std(self) -> Reals:
         """The standard deviation of each pixel (N,)."""
         system, shape = self.system, self.frame.shape
-        observed = (self.probe.response != 0).reshape(shape)
+        observed = system.observed.reshape(shape)
         squares = np.abs(self.error.x * system.norm).reshape(shape) ** 2
         pattern = system.prior.uncertainty(self.error.planes(system)).reshape(shape)
         # A prior under strain is that much too sure. A complex image's draw is too wide across
         # its phase, where the prior's variance has a floor.
         factor = np.clip(self._strain(), 0.7, 3) / self.frame.C**0.5
-        variances = factor * pixel_variances(squares, pattern, observed)
+        variances = factor * pixel_variances(squares, pattern, observed, self.frame.window(150))
         if not observed.all():
             variances += hole_variances(self.mean.x.reshape(shape) * system.norm, observed)
         return np.asarray(np.sqrt(variances).ravel() * (self.unit / system.norm))
@@ -113,6 +114,7 @@ class EdgeIteration:
         if self.n_iter:
             self._learn()
         system.prepare()
+        size *= not self._is_behind
         effort = 1 if self.n_iter else 2
         move = self.mean.improve(system, effort * MEAN_STEPS, MEAN_SLACK * size)
         self.error.improve(system, effort * ERROR_STEPS, ERROR_SLACK * size, system.prior.draw())
@@ -183,4 +185,8 @@ class EdgeIteration:
         # the conditioning.
         spread = power(self.error.x * self.system.norm) / M
         useful = min(0.05 * spread, noise * 0.1 / max(unfitted, 0.02))
-        return max(wanted, useful, noise * min(15 * lag, 1), noise / FASTEST_FALL, LEAST_NOISE)
+        wanted = max(wanted, useful, noise / FASTEST_FALL, LEAST_NOISE)
+        # A noise that falls faster than conjugate gradients can follow stalls them for good.
+        reachable = noise * min(15 * lag, 1)
+        self._is_behind = reachable > wanted
+        return max(wanted, reachable)

@@ -38,8 +38,11 @@ class System:
         self._mean_gain = power(means) / (frame.C * frame.share * float(frame.coarsest.sum()))
         local = np.square(planes[:, : frame.N]).mean(axis=0).reshape(frame.shape)
         self._field = np.zeros(2 * frame.length, np.float32)
-        self._field[: frame.N] = np.minimum(4 * scipy.ndimage.gaussian_filter(local, 1), 1).ravel()
+        local = scipy.ndimage.gaussian_filter(local, frame.window(16))
+        self._field[: frame.N] = np.minimum(4 * local.ravel(), 1)
         self._mean_inverse = frame.zeros()
+        self.observed = response != 0
+        self._unobserved_inverse: Array | None = None
 
     def pull(self, back: Array) -> Array:
         """Phi^H r / noise as planes, for `back` = Phi^H r."""
@@ -57,10 +60,17 @@ class System:
             precision = precision + scale.trace(prior.precisions[-1]) * (STIFFNESS / scale.B)
         precision = precision + field[: frame.n] * np.float32(self._mean_gain / self.noise)
         self._mean_inverse[:, : frame.n] = frame.coarsest[: frame.n] / precision
+        if not self.observed.all():
+            # A pixel that no measurement touches is far looser than the blocks around it say.
+            self._unobserved_inverse = ~self.observed / prior.diagonal()
 
     def precondition(self, planes: Array) -> Array:
         """Roughly the posterior covariance times `planes`, in a buffer of the frame's."""
-        return self.prior.frame.weigh(self.prior.scratch, self._mean_inverse, planes)
+        frame = self.prior.frame
+        wanted = frame.weigh(self.prior.scratch, self._mean_inverse, planes)
+        if self._unobserved_inverse is not None:
+            wanted[:, : frame.N] += self._unobserved_inverse * planes[:, : frame.N]
+        return wanted
 
 
 class Fit:
@@ -78,7 +88,9 @@ class Fit:
     def planes(self, system: System) -> Array:
         return system.prior.frame.to_planes(self.x, system.norm)
 
-    def improve(self, system: System, steps: int, enough: float, force: Array | None = None) -> Array:
+    def improve(
+        self, system: System, steps: int, enough: float, force: Array | None = None
+    ) -> Array:
         """Take up to `steps` toward the x at which Phi^H r / noise + force = W^T P W x.
 
         It stops early once (x - that)^T H (x - that) seems to be under `enough`, for the posterior

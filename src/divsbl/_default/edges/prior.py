@@ -15,9 +15,10 @@ from divsbl._default.edges.frame import Frame
 from divsbl._typing import Array
 
 # V = a mean mean^T + b covariance, of the block's posterior. EM has a = b = 1.
-MEAN_WEIGHTS = (0.55, 1.4)  # a, at the fine scale and the coarse
+MEAN_WEIGHTS = (0.55, 1.4, 1.4)  # a, from the finest scale up
 COVARIANCE_WEIGHT = 0.7  # b
-POOLING = 0.2  # the part of a block's second moment that comes from each neighbour
+# The part of a block's second moment that comes from each neighbour. A volume's blocks are larger.
+POOLING, VOLUME_POOLING = 0.2, 0.28
 SHRINKAGE = 0.003  # of V toward its diagonal, which keeps it invertible in single precision
 INHERITED = 0.6  # of the covariance that a block would have if its parent were one even slope
 INHERITED_AT_MOST = 0.2  # of tau, so that an edge that the data resolve stays sharp
@@ -74,8 +75,10 @@ class Prior:
     def learn(self, mean: Array, error: Array, reweighting: float, gain: float) -> None:
         """Update V, and multiply it by `gain`. `reweighting` runs from 0, which is EM, to 1."""
         frame, taus = self.frame, []
-        is_phased = frame.C == 2 and bool(frame.scales)
-        if is_phased:
+        if not frame.scales:
+            return
+        pooling = VOLUME_POOLING if frame.scales[0].B > 3 else POOLING
+        if frame.C == 2:
             frame.turn = self._direction(frame.differences(mean, 0, turned=False))
         for s, scale in enumerate(frame.scales):
             a, b = (
@@ -84,8 +87,8 @@ class Prior:
             taus.append(self._tau(s, error))
             moments = self._posterior(s, taus[s], b)
             _blocks.add_outer(frame.differences(mean, s), a, moments)
-            _blocks.diffuse(scale.neighbours, POOLING, scale.inside, moments.reshape(-1, frame.n))
-        if is_phased:
+            _blocks.diffuse(scale.neighbours, pooling, scale.inside, moments.reshape(-1, frame.n))
+        if frame.C == 2:
             self._tie_parts()
         for s, (scale, V) in enumerate(zip(frame.scales, self.scratch, strict=True)):
             if s + 1 < len(frame.scales):
@@ -100,11 +103,16 @@ class Prior:
         frame = self.frame
         if not frame.scales:
             return np.ones(frame.N)
-        scale, sums = frame.scales[0], np.zeros((2, frame.length))
+        scale = frame.scales[0]
         each = scale.trace(self._posterior(0, self._tau(0, error), 1)).sum(axis=0)
-        for corner in scale.corners:
-            sums[:, corner : corner + frame.n] += each, scale.inside
-        return np.asarray(sums[0, : frame.N] / sums[1, : frame.N])
+        return np.asarray(frame.spread(each, 0) / frame.spread(scale.inside, 0))
+
+    def diagonal(self) -> Array:
+        """Roughly the diagonal (N,) of the prior precision."""
+        total = np.full(self.frame.N, self.mean_precision, np.float32)
+        for s, (scale, P) in enumerate(zip(self.frame.scales, self.precisions, strict=True)):
+            total += self.frame.spread(scale.trace(P).mean(axis=0), s) * scale.share**2
+        return total
 
     def _tau(self, s: int, error: Array) -> Array:
         """The variance (C, B) of the white noise through which the data seem to see each band.

@@ -7,7 +7,7 @@ need not be. On a curve the share of effects that sit exactly on a column is lea
 
 from libc.stdint cimport uint64_t
 
-from divsbl._default.coherent.effects cimport Effect, Effects
+from divsbl._default.coherent.effects cimport MOST_EFFECTS, Effect, Effects
 from divsbl._default.inference cimport Problem
 
 
@@ -24,12 +24,19 @@ cdef struct Chain:
     bint is_warm       # moves are exact; until then they are greedy about signs
     bint is_broken     # a factorisation failed
 
+cdef struct State:
+    int count
+    Effect[MOST_EFFECTS] each
+    double noise, centre
+    double height      # log p(y, effects)
+
 
 cdef void start_chain(Chain* c, const Problem* problem) noexcept nogil
 cdef double grow(Chain* c) noexcept nogil
 cdef void relocate(Chain* c, int i, bint may_vanish) noexcept nogil
 cdef void move_pair(Chain* c) noexcept nogil
-cdef bint try_without(Chain* c, int i) noexcept nogil
 cdef void jump(Chain* c) noexcept nogil
 cdef void end_sweep(Chain* c) noexcept nogil
 cdef double log_joint(const Chain* c) noexcept nogil
+cdef void remember(const Chain* c, State* state) noexcept nogil
+cdef bint keep_higher(Chain* c, const State* state) noexcept nogil

@@ -278,28 +278,6 @@ cdef bint weigh_stand_ins(Chain* c) noexcept nogil:
     return total > 0
 
 
-cdef bint try_without(Chain* c, int i) noexcept nogil:
-    """Drop effect i if the rest can make up for it, as when two share one source. Not exact."""
-    cdef Effects* e = &c.effects
-    cdef Effect[MOST_EFFECTS] before = e.each
-    cdef double height = log_joint(c)
-    cdef int count = e.count, j
-    if count < 2:
-        return False
-    remove_effect(e, i)
-    for _ in range(3):
-        for j in reversed(range(e.count)):
-            relocate(c, j, False)
-    settle(c)
-    if log_joint(c) > height:
-        return True
-    e.count = 0
-    for j in range(count):
-        add_effect(e, before[j])
-    settle(c)
-    return False
-
-
 cdef void jump(Chain* c) noexcept nogil:
     """Propose one more effect, drawn from the prior, or one fewer."""
     cdef Effects* e = &c.effects
@@ -368,3 +346,22 @@ cdef void settle(Chain* c) noexcept nogil:
         if not e.mean[lowest] < 0:
             return
         remove_effect(e, lowest)
+
+
+cdef void remember(const Chain* c, State* state) noexcept nogil:
+    """After `end_sweep`, note where the chain is."""
+    state.count, state.each, state.noise = c.effects.count, c.effects.each, c.effects.noise
+    state.centre, state.height = c.centre, log_joint(c)
+
+
+cdef bint keep_higher(Chain* c, const State* state) noexcept nogil:
+    """Go back to `state` unless the chain is now more probable, and say whether it is."""
+    cdef int i
+    settle(c)
+    if log_joint(c) > state.height:
+        return True
+    c.effects.count, c.effects.noise, c.centre = 0, state.noise, state.centre
+    for i in range(state.count):
+        add_effect(&c.effects, state.each[i])
+    settle(c)
+    return False

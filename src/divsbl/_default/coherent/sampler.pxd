@@ -1,4 +1,4 @@
-from divsbl._default.coherent.chain cimport Chain
+from divsbl._default.coherent.chain cimport Chain, State
 from divsbl._default.coherent.tally cimport Tally
 from divsbl._default.inference cimport Inference
 
@@ -6,6 +6,7 @@ from divsbl._default.inference cimport Inference
 cdef enum Stage:
     GROWING
     WARMING
+    ANNEALING
     SAMPLING
 
 cdef struct Sampler:
@@ -16,6 +17,7 @@ cdef struct Sampler:
     int sweeps         # in this stage
     int idle           # of those, the last few that gained nothing
     int crowded        # and those in which the effects were
+    State cold         # the best that annealing has to beat
     double highest     # log p(y, effects) of the warm-up
     double evidence    # summed over the sweeps in the tally
     double to_beat     # the evidence of the best model before this one

@@ -10,9 +10,9 @@ effect's entropy given the others, which is no more than the truth.
 from libc.math cimport INFINITY
 
 from divsbl._default.coherent.chain cimport (
-    end_sweep, grow, jump, log_joint, move_pair, relocate, start_chain, try_without
+    State, end_sweep, grow, jump, keep_higher, log_joint, move_pair, relocate, remember, start_chain
 )
-from divsbl._default.coherent.effects cimport RANK, allocate_effects
+from divsbl._default.coherent.effects cimport RANK, allocate_effects, remove_effect
 from divsbl._default.coherent.places cimport MOST_ATOMS, count_atoms
 from divsbl._default.coherent.signs cimport (
     has_close_neighbours, has_linked_neighbours, has_rival, is_crowded, leaves_noise
@@ -28,6 +28,9 @@ from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
 cdef int LOOK_AHEAD = 3  # effects added against their odds: several may only pay together
 cdef int PATIENCE = 15  # sweeps without a new height that end the warm-up
 cdef int SWEEPS = 200  # leave about 1% of the posterior variance as sampling error
+cdef double HEAT = 30  # the noise is multiplied by this, and brought back in COOLING sweeps
+cdef int COOLING = 100
+cdef int ROUNDS = 2  # of annealing: a third gained nothing on spectral libraries
 cdef int MANY = 12  # effects: with more, EP runs first, and sets the evidence to beat
 cdef int CHECK_EVERY = 20
 cdef double HOPELESS = 20  # nats behind the best model, which sampling on will not make up
@@ -86,6 +89,8 @@ cdef Status step(void* state) noexcept nogil:
             status = add_one(s)
         elif s.stage == WARMING:
             warm_up(s)
+        elif s.stage == ANNEALING:
+            anneal(s)
         else:
             status = sample(s)
         if s.chain.is_broken:
@@ -112,30 +117,62 @@ cdef Status add_one(Sampler* s) noexcept nogil:
 
 cdef void warm_up(Sampler* s) noexcept nogil:
     cdef Chain* c = &s.chain
-    cdef int i
-    for i in reversed(range(c.effects.count)):
-        relocate(c, i, True)
-    for _ in range(c.effects.count // 2):
-        move_pair(c)
-    jump(c)
+    climb(c)
     end_sweep(c)
     s.idle += 1
     if log_joint(c) > s.highest + 1:
         s.highest, s.idle = log_joint(c), 0
     if s.idle < PATIENCE and s.sweeps < SWEEPS:
         return
-    if s.sweeps < SWEEPS and try_without(c, faintest(c)):
+    if s.sweeps < SWEEPS and try_without_faintest(c):
         s.idle = 0
+    elif is_crowded(&c.effects) and not c.effects.places.is_curve:
+        remember(c, &s.cold)
+        enter(s, ANNEALING)
     else:
         enter(s, SAMPLING)
 
 
-cdef int faintest(const Chain* c) noexcept nogil:
-    cdef int least = 0, i
+cdef void climb(Chain* c) noexcept nogil:
+    """A sweep in which any effect may vanish."""
+    cdef int i
+    for i in reversed(range(c.effects.count)):
+        relocate(c, i, True)
+    for _ in range(c.effects.count // 2):
+        move_pair(c)
+    jump(c)
+
+
+cdef bint try_without_faintest(Chain* c) noexcept nogil:
+    """Drop an effect if the rest can make up for it, as when two have shared one source."""
+    cdef State before
+    cdef int faintest = 0, i
+    if c.effects.count < 2:
+        return False
+    remember(c, &before)
     for i in range(c.effects.count):
-        if c.effects.each[i].level < c.effects.each[least].level:
-            least = i
-    return least
+        if c.effects.each[i].level < c.effects.each[faintest].level:
+            faintest = i
+    remove_effect(&c.effects, faintest)
+    for _ in range(3):
+        for i in reversed(range(c.effects.count)):
+            relocate(c, i, False)
+    return keep_higher(c, &before)
+
+
+cdef void anneal(Sampler* s) noexcept nogil:
+    """Effects that correct each other may be a poor mode. Melt it in noise, and cool slowly."""
+    cdef Chain* c = &s.chain
+    cdef int phase = (s.sweeps - 1) % COOLING + 1
+    c.effects.noise = s.cold.noise * HEAT ** max(1 - 1.15 * phase / COOLING, 0)
+    climb(c)
+    jump(c)
+    end_sweep(c)
+    if phase == COOLING:
+        keep_higher(c, &s.cold)
+        remember(c, &s.cold)
+    if s.sweeps == ROUNDS * COOLING:
+        enter(s, SAMPLING)
 
 
 cdef Status sample(Sampler* s) noexcept nogil:

@@ -1,4 +1,8 @@
 py.install_sources(
   '__init__.py',
+  'curve.py',
+  'fit.py',
+  'search.py',
+  'sources.py',
   subdir: 'divsbl/_locate',
 )

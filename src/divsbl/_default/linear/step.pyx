@@ -306,7 +306,9 @@ cdef Status mean_square(Linear* step, const double* y, const double* x,
                         double* out) noexcept nogil:
     """target = y - Phi x, where a NULL y is zero, and `out` = the mean of |target|^2."""
     cdef Py_ssize_t n = <Py_ssize_t> step.d.M * step.d.width * step.T, i
-    cdef Status status = step.Phi.apply(step.Phi.context, False, step.T, x, step.target)
+    # Without a y nothing cancels, so single precision is enough.
+    cdef const Products* Phi = &step.fast if step.sharing and y == NULL else &step.Phi
+    cdef Status status = Phi.apply(Phi.context, False, step.T, x, step.target)
     for i in range(n if y else 0):
         step.target[i] = y[i] - step.target[i]
     out[0] = energy(n, step.target) * step.d.width / n

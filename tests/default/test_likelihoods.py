@@ -57,7 +57,7 @@ def test_robust_row_matches_quadrature(error, is_complex):
     found, p_outlier = one_row(is_complex).robust(np.array([y]), z, tau, VARIANCES, SHARES)
     expected = quadrature(log_likelihood, z, tau, is_complex)
     assert_matches(found, expected, z, tau, is_complex, log_normal(0, 1, is_complex))
-    good = quadrature(lambda u: log_likelihood(u, slice(1)), z, tau, is_complex)[0]
+    good = quadrature(lambda u: log_likelihood(u, slice(2)), z, tau, is_complex)[0]
     assert_allclose(p_outlier, 1 - np.exp(good - expected[0]), atol=1e-6)
 
 
@@ -107,6 +107,19 @@ def test_joint_signals_each_have_their_own_outliers(T):
     fit = divsbl.solve(p.Phi, Y, joint=True, likelihood="robust")
     assert np.mean((fit.p_outlier > 0.9) != bad) < 0.002
     assert nmse(fit.x, X) < 1e-3
+
+
+@pytest.mark.parametrize("degrees", [1.5, 3])
+def test_heavy_tails_cost_little_more_than_if_they_were_known(degrees):
+    errors = []
+    for rng in map(np.random.default_rng, range(20)):
+        Phi, x = rng.standard_normal((400, 10)), rng.standard_normal(10)
+        y, known = Phi @ x + 0.1 * rng.standard_t(degrees, 400), x
+        for _ in range(30):  # maximum likelihood, by reweighted least squares
+            weighted = Phi.T / (degrees + ((y - Phi @ known) / 0.1) ** 2)
+            known = np.linalg.solve(weighted @ Phi, weighted @ y)
+        errors.append([nmse(divsbl.solve(Phi, y).x, x), nmse(known, x)])
+    assert_allclose(*np.mean(errors, axis=0), rtol=0.1)
 
 
 def test_gaussian_noise_is_left_alone():

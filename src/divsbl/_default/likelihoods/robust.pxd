@@ -16,7 +16,7 @@ cdef struct Robust:
     double[SCALES] share       # the prior probability of each,
     double[SCALES] count       # and the expected number of measurements there
     double* doubt              # (T,) 1, or what each signal's errors are divided by while it lags
-    double* p_outlier          # (M, T) the probability of any scale but the first
+    double* p_outlier          # (M, T) the probability of any scale but the first two
 
 
 cdef Likelihood robust_likelihood(Robust* state) noexcept nogil

@@ -1,7 +1,7 @@
 """Noise with heavy tails or gross errors: a mixture of Gaussians, whose shares are learned.
 
-The first scale is the noise of the good measurements. The others rise geometrically from three
-times its deviation to the largest error in sight. Each measurement of each signal has its own.
+The scales rise from the noise of the best measurements to the largest error in sight. One with
+three times the first's deviation, or more, is an outlier's. Each entry of y has its own scale.
 """
 
 from libc.math cimport M_LN2, exp, log, pow, sqrt
@@ -17,9 +17,17 @@ from divsbl._default.linear.step cimport Linear
 from divsbl._kernels.arena cimport Arena, take_doubles
 from divsbl._kernels.scalars cimport median, power
 
-cdef double NEAREST = 9        # the second scale's variance over the first's
-cdef double FIRST_SHARE = 0.1  # of outliers, before any are seen,
-cdef double STRENGTH = 5       # which counts as this many measurements
+cdef enum:
+    GOOD = 2  # scales that are not outliers
+    NEAR = 4  # scales that lie a fixed RATIO apart
+
+cdef double RATIO = 3
+cdef double STRENGTH = 5       # good measurements that the prior on the shares is worth,
+cdef double RARE = 0.07        # and measurements at each other scale
+# The data tell neighbouring scales apart so poorly that EM would take a hundred iterations to fill
+# them. So the second scale gets this share in advance, and each later one a fifth of the last's.
+# That brings Student's t noise within a tenth of the error that knowing it would give.
+cdef double ADVANCE = 0.04
 cdef double MOST_SHARE = 0.5   # past this, the outliers would be the noise
 # A median error this many times too large means that x is wrong, and not most of y. Were those
 # rows written off, x could not recover.
@@ -83,6 +91,8 @@ cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:
 cdef void report(const void* state, const Linear* linear, Estimate* out) noexcept nogil:
     cdef const Robust* self = <const Robust*> state
     self.inliers.report(&self.white, linear, out)
+    out.noise = ((self.share[0] * self.variance[0] + self.share[1] * self.variance[1])
+                 / (self.share[0] + self.share[1]))
     out.likelihood, out.has_outliers = ROBUST, True
     memcpy(out.p_outlier, self.p_outlier, sizeof(double) * linear.d.M * linear.T)
 
@@ -107,20 +117,28 @@ cdef double median_error(Robust* self, const Linear* linear, Py_ssize_t first, P
     return median(n, self.p_outlier + first) / (0.455 if linear.d.width == 1 else M_LN2)
 
 
+cdef void learn_scales(Robust* self, const Linear* linear) noexcept nogil:
+    """Place the scales, and take their shares from the last counts."""
+    cdef Py_ssize_t n = linear.d.M * linear.T, k
+    cdef double largest = 0, good = 0, bad = 0, ratio = RATIO, share
+    for k in range(n):
+        largest = max(largest, error_at(self, linear, k))
+    self.variance[0], self.share[0] = linear.noise, self.count[0] + STRENGTH
+    for k in range(1, SCALES):
+        if k == NEAR:
+            ratio = max(pow(largest / self.variance[k - 1], 1.0 / (SCALES - NEAR)), RATIO)
+        self.variance[k] = ratio * self.variance[k - 1]
+        self.share[k] = self.count[k] + RARE + ADVANCE * n * pow(0.2, k - 1)
+    for k in range(SCALES):
+        good, bad = good + (k < GOOD) * self.share[k], bad + (k >= GOOD) * self.share[k]
+    share = min(bad / (good + bad), MOST_SHARE)
+    for k in range(SCALES):
+        self.share[k] *= (1 - share) / good if k < GOOD else share / bad
+
+
 cdef void learn_and_move(Robust* self, Linear* linear, double step) noexcept nogil:
-    """Place the scales, take their shares from the last counts, and move the sites to suit."""
-    cdef double low = NEAREST * linear.noise, high = NEAREST * low, outliers = 0, share
     cdef Py_ssize_t k
-    for k in range(linear.d.M * linear.T):
-        high = max(high, error_at(self, linear, k))
-    for k in range(1, SCALES):
-        self.variance[k] = low * pow(high / low, (k - 1.0) / (SCALES - 2))
-        self.share[k] = self.count[k] + STRENGTH * FIRST_SHARE / (SCALES - 1)
-        outliers += self.share[k]
-    share = min(outliers / (outliers + self.count[0] + STRENGTH * (1 - FIRST_SHARE)), MOST_SHARE)
-    for k in range(1, SCALES):
-        self.share[k] *= share / outliers
-    self.variance[0], self.share[0] = linear.noise, 1 - share
+    learn_scales(self, linear)
     for k in range(linear.T):
         self.doubt[k] = max(median_error(self, linear, k * linear.d.M, linear.d.M, linear.noise)
                             / LAGGING, 1)
@@ -131,7 +149,7 @@ cdef void learn_and_move(Robust* self, Linear* linear, double step) noexcept nog
 cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil:
     """Propose each row's site, fill `count` and `p_outlier`, and return the sum of log Z.
 
-    `Linear.misfit` and `free` become those of the good measurements, whose noise they then give.
+    `Linear.misfit` and `free` become those of the first scale, whose variance they then give.
     """
     cdef Py_ssize_t M = linear.d.M, T = linear.T, width = linear.d.width, i, t, k, at
     cdef double[SCALES] precision, height, chance
@@ -162,7 +180,7 @@ cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil:
             curvature, kept = curvature + (mean - bend) / T, kept + bend * tau / T
             for at in range((i + t * M) * width, (i + t * M + 1) * width):
                 self.rows.next_y[at] = mean * (self.problem.y[at] - linear.row_z[at])
-            self.p_outlier[i + t * M] = 1 - chance[0]
+            self.p_outlier[i + t * M] = max(1 - chance[0] - chance[1], 0)
             linear.free += chance[0] * self.variance[0] * precision[0] / T
             linear.misfit += chance[0] * power(self.variance[0] * precision[0]) * error / T
         propose_site(&self.rows, linear, i, curvature, kept, tau)

@@ -127,6 +127,21 @@ def test_gaussian_noise_is_left_alone():
     assert sum(fit.p_outlier is not None for fit in fits) <= 1
 
 
+def test_gross_errors_are_found_beside_a_stated_noise():
+    p, y, bad = spoiled(0)
+    assert np.array_equal(divsbl.solve(p.Phi, y, noise_var=p.noise_var).p_outlier > 0.9, bad)
+
+
+@pytest.mark.parametrize("likelihood", [None, "robust"])
+@pytest.mark.parametrize("name", ["runs", "comb"])
+def test_a_signals_strongest_frequencies_are_not_outliers(name, likelihood):
+    for rng in map(np.random.default_rng, range(1, 4)):
+        Phi = np.fft.fft(np.eye(256))[np.r_[:3, 3 + rng.permutation(253)[:130]]]
+        x = 1.0 * (np.arange(256) // (16 if name == "runs" else 1) % 16 == 5)
+        y = Phi @ x + 0.03 * rng.standard_normal(266).view(complex)
+        assert nmse(divsbl.solve(Phi, y, likelihood=likelihood).x, x) < 0.01
+
+
 def test_gaussian_can_be_insisted_on_and_zero_has_no_outliers():
     p, y, _ = spoiled(0)
     assert divsbl.solve(p.Phi, y, likelihood="gaussian").p_outlier is None

@@ -23,4 +23,5 @@ cdef struct Attempt:
 
 cdef Inference attempt_inference(Attempt* state) noexcept nogil
 cdef bint leaves_outliers(const Problem* problem, const Estimate* best) noexcept nogil
+cdef bint writes_off_much(const Problem* problem, const Estimate* best) noexcept nogil
 cdef bint leaves_much(const Problem* problem, const Estimate* best) noexcept nogil

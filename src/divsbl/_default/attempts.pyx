@@ -22,8 +22,13 @@ cdef bint leaves_much(const Problem* problem, const Estimate* best) noexcept nog
             and best.unexplained > MUCH * problem.d.M / problem.rows)
 
 
-cdef bint leaves_outliers(const Problem* _problem, const Estimate* best) noexcept nogil:
-    return best.has_outliers
+cdef bint leaves_outliers(const Problem* problem, const Estimate* best) noexcept nogil:
+    """Probing gives all rows one cavity variance, which a coherent operator's do not have."""
+    return best.has_outliers and not (problem.Phi and best.is_coherent)
+
+
+cdef bint writes_off_much(const Problem* _problem, const Estimate* best) noexcept nogil:
+    return best.outlier_power > MUCH
 
 
 cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:

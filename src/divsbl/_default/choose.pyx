@@ -6,7 +6,7 @@ from libc.string cimport memset, strcmp
 from divsbl._default.attempts cimport Attempt
 from divsbl._default.coherent.aliases cimport allocate_aliases, share_aliases
 from divsbl._default.inference cimport (
-    BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, TIE, is_underfit, power_at
+    BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, ROBUST, TIE, is_underfit, power_at
 )
 from divsbl._default.linear.step cimport AUTOMATIC, allocate_every_step
 from divsbl._default.models cimport list_models
@@ -117,6 +117,7 @@ cdef Status start_model(Chooser* c, int k) noexcept nogil:
     c.trial.n_effects, c.trial.likelihood = 0, GAUSSIAN
     c.trial.is_final = False
     c.trial.has_outliers = c.winner >= 0 and c.best.has_outliers
+    c.trial.outlier_power = c.best.outlier_power if c.winner >= 0 else INFINITY
     return inference.start(inference.state, &c.problem, best_so_far(c))
 
 
@@ -170,6 +171,10 @@ cdef void compare(Chooser* c) noexcept nogil:
         lead -= c.trial.evidence - c.best.evidence
     if faults and c.trial.likelihood == c.best.likelihood == GAUSSIAN:
         lead = faults * INFINITY
+    if c.winner >= 0 and writes_off_signal(&c.trial, &c.best):
+        lead = -INFINITY
+    elif c.winner >= 0 and writes_off_signal(&c.best, &c.trial):
+        lead = INFINITY
     c.trial.is_coherent |= c.winner >= 0 and c.best.is_coherent
     if lead > 0:
         c.best, c.trial = c.trial, c.best
@@ -177,6 +182,16 @@ cdef void compare(Chooser* c) noexcept nogil:
     if abs(lead) < 2.5 * TIE:
         c.best.sparsity = min(c.best.sparsity, c.trial.sparsity)
         cover(&c.problem, &c.best, &c.trial, 1 / (1 + exp(c.best.evidence - c.trial.evidence)))
+
+
+cdef bint writes_off_signal(const Estimate* robust, const Estimate* white) noexcept nogil:
+    """Whether a robust fit takes for outliers far more than a white one leaves unpredicted.
+
+    Those rows are signal that is larger than the prior expects, as the low frequencies of an image
+    are. The evidence, which trusts the prior, would be glad to be rid of them.
+    """
+    return (robust.likelihood == ROBUST and white.likelihood == GAUSSIAN
+            and robust.outlier_power > white.outlier_power)
 
 
 cdef void cover(const Problem* problem, Estimate* best, Estimate* other,

@@ -68,6 +68,9 @@ cdef struct Estimate:
     double* row_noise    # (M,) white noise of these variances gives about the same correlations
     double* p_outlier    # (M, T), if ROBUST
     bint has_outliers    # the residual has heavier tails than Gaussian noise would leave
+    # Per entry of y: the power that a ROBUST fit writes off, or the most that outliers could have
+    # under a GAUSSIAN one.
+    double outlier_power
     double unexplained   # the typical tau: about the error in predicting a held-out row
     double sparsity      # the nats by which the prior beats the best Gaussian one
     const double* effects  # (N, n_effects) the probability of each effect in each column

@@ -110,6 +110,8 @@ class Ep(Method):
 
         def report() -> Result:
             e = solver.estimate()
+            if e["p_outlier"] is None and self.likelihood == "robust":
+                e["p_outlier"] = np.zeros(len(task.y))
             units = task
             if self.likelihood == "binary" and task.stated_noise:  # signs have no unit of their own
                 units = replace(task, scale=np.sqrt(task.stated_noise / e["noise"]))

@@ -1,11 +1,15 @@
 """The table of models that the default solver may run, in the order in which it tries them."""
 
-from divsbl._default.attempts cimport Attempt, Sign, attempt_inference, leaves_much, leaves_outliers
+from divsbl._default.attempts cimport (
+    Attempt, Sign, attempt_inference, leaves_much, leaves_outliers, writes_off_much
+)
 from divsbl._default.choose cimport Model
 from divsbl._default.coherent.powers cimport Powers, powers_inference
 from divsbl._default.coherent.sampler cimport Sampler, sampler_inference
 from divsbl._default.gaussian cimport BEND, OFFSET, WALK, WHITE, Gaussian, Shape, gaussian_inference
-from divsbl._default.inference cimport BINARY, GAUSSIAN_OR_ROBUST, ROBUST, TIE, Inference, Noise
+from divsbl._default.inference cimport (
+    BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, ROBUST, TIE, Inference, Noise
+)
 from divsbl._default.likelihoods.binary cimport binary_likelihood
 from divsbl._default.likelihoods.likelihood cimport Likelihood
 from divsbl._default.likelihoods.robust cimport robust_likelihood
@@ -49,6 +53,8 @@ cdef void list_models(Chooser* c) noexcept nogil:
         add(c, powers_inference(&powers[c.scales.count], powers), NULL, doubt)
     for k in range(c.scales.count if noise == GAUSSIAN_OR_ROBUST else 0):
         add(c, attempt(c, prior, ROBUST, leaves_outliers, NULL), &scales[k], doubt + TIE)
+    if noise == ROBUST:  # its case of no outliers, which its start from the median can miss
+        add(c, attempt(c, prior, GAUSSIAN, writes_off_much, NULL), NULL, doubt + TIE)
 
 
 cdef double flattery(const Chooser* c) noexcept nogil:

@@ -5,7 +5,6 @@ three times the first's deviation, or more, is an outlier's. Each entry of y has
 """
 
 from libc.math cimport M_LN2, exp, log, pow, sqrt
-from libc.string cimport memcpy
 
 from divsbl._default.inference cimport ROBUST, Estimate
 from divsbl._default.likelihoods.likelihood cimport Pace
@@ -90,11 +89,14 @@ cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:
 
 cdef void report(const void* state, const Linear* linear, Estimate* out) noexcept nogil:
     cdef const Robust* self = <const Robust*> state
+    cdef Py_ssize_t n = linear.d.M * linear.T, k
     self.inliers.report(&self.white, linear, out)
     out.noise = ((self.share[0] * self.variance[0] + self.share[1] * self.variance[1])
                  / (self.share[0] + self.share[1]))
-    out.likelihood, out.has_outliers = ROBUST, True
-    memcpy(out.p_outlier, self.p_outlier, sizeof(double) * linear.d.M * linear.T)
+    out.likelihood, out.has_outliers, out.outlier_power = ROBUST, True, 0
+    for k in range(n):
+        out.p_outlier[k] = self.p_outlier[k]
+        out.outlier_power += self.p_outlier[k] * error_at(self, linear, k) / n
 
 
 cdef inline double error_at(const Robust* self, const Linear* linear, Py_ssize_t k) noexcept nogil:

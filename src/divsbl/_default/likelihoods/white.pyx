@@ -1,12 +1,14 @@
 """White Gaussian noise, of a stated or a learned variance."""
 
-from libc.math cimport M_PI, fabs, sqrt
+from libc.math cimport INFINITY, M_PI, fabs, sqrt
 
 from divsbl._default.inference cimport Estimate
 from divsbl._default.likelihoods.likelihood cimport Pace
 from divsbl._default.linear.step cimport Linear
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.scalars cimport clip, power
+
+cdef double WRECKED = 0.15  # of y's power
 
 
 cdef Likelihood white_likelihood(White* state) noexcept nogil:
@@ -64,17 +66,17 @@ cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:
     linear.noise = next_noise(state, linear, pace)
 
 
-cdef bint has_outliers(const Linear* linear) noexcept nogil:
+cdef bint has_outliers(const Linear* linear, double held_out) noexcept nogil:
     """Whether the residual has heavier tails than chance gives, but once in 200 problems.
 
     Gross errors that wreck the fit are smeared over its residual, and show better in y itself. A
     miss costs most there, so a fit that takes much of y for noise is allowed less chance.
     """
+    if held_out > WRECKED and tail_score(linear, linear.y) > 2.6:
+        return True
     if linear.free < 1 or linear.misfit < 1e-20 * linear.d.M:  # the residual is only rounding
         return False
-    if linear.noise < 0.15:
-        return tail_score(linear, linear.residual) > 2.6
-    return tail_score(linear, linear.residual) > 2 or tail_score(linear, linear.y) > 2.6
+    return tail_score(linear, linear.residual) > (2 if linear.noise > WRECKED else 2.6)
 
 
 cdef double tail_score(const Linear* linear, const double* r) noexcept nogil:
@@ -96,7 +98,12 @@ cdef void report(const void* state, const Linear* linear, Estimate* out) noexcep
     """
     cdef const Problem* problem = (<const White*> state).problem
     cdef double widening = 1 + 2 / max(out.free * problem.draws * linear.d.width, 10)
+    # The error in predicting a held-out row, as the model expects it or as cross-validation finds.
+    cdef double held_out = max(out.unexplained,
+                               linear.misfit * linear.d.M / power(max(linear.free, 0.01)))
     cdef int j
-    out.noise, out.has_outliers = linear.noise, has_outliers(linear)
+    out.noise, out.has_outliers = linear.noise, has_outliers(linear, held_out)
+    # No held-out outlier can be predicted, and a learned noise takes in about all of their power.
+    out.outlier_power = min(2 * held_out, 10 * linear.noise if problem.noise < 0 else INFINITY)
     for j in range(linear.d.N if problem.noise < 0 else 0):
         out.variance[j] *= widening

@@ -140,8 +140,9 @@ class Implicit(Operator):
         except (NotImplementedError, AttributeError) as error:
             raise TypeError(f"{name} has no adjoint. Define rmatvec, as {name}^H @ y.") from error
         self.row_sketch, self.first_response = forward[:, 0], backward
-        left, right = np.vdot(w, forward), np.vdot(backward, u)
-        left = np.real(left) if self.real else left
+        left, right = complex(np.vdot(w, forward)), complex(np.vdot(backward, u))
+        if self.real or not self.is_complex:
+            left, right = left.real, right.real
         # Either is about as large as these norms; the margin admits single precision.
         size = np.hypot(scipy.linalg.norm(forward[:, 0]), scipy.linalg.norm(backward[:, 0]))
         gap = abs(left - right) / size if size else 0.0

@@ -114,15 +114,17 @@ def deviations_through(
     """
     unit = std.max(axis=0)
     std = std / np.where(unit > 0, unit, 1)
-    independent, variance = np.zeros(std.shape), np.zeros((basis.shape[0], len(states)))
-    for t, state in enumerate(states):
-        if design.operator is not None or state.variances is None or not unit[t]:
-            independent[:, t] = std[:, t] ** 2
+    independent, variance = std**2, np.zeros((basis.shape[0], len(states)))
+    for t, state in enumerate(states if design.operator is None else []):
+        if state.variances is None or not unit[t]:
             continue
         root, Z = _factor(state, design, np.sqrt(state.variances), std[:, t])
-        variance[:, t] = _row_power(basis.apply(Z)) * (1 if root is None else -1)
+        # An entry that the Gaussian leaves out stays independent.
+        independent[_row_power(Z if root is None else root) > 0, t] = 0
+        if Z.size:
+            variance[:, t] = _row_power(basis.apply(Z)) * (1 if root is None else -1)
         if root is not None and basis.spread_is_exact and not state.is_correlated:
-            independent[:, t] = _row_power(root)
+            independent[:, t] += _row_power(root)
         elif root is not None:
             for first in range(0, root.shape[1], 256):
                 variance[:, t] += _row_power(basis.apply(root[:, first : first + 256].toarray()))

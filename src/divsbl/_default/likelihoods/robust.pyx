@@ -24,8 +24,8 @@ cdef double RATIO = 3
 cdef double STRENGTH = 5       # good measurements that the prior on the shares is worth,
 cdef double RARE = 0.07        # and measurements at each other scale
 # The data tell neighbouring scales apart so poorly that EM would take a hundred iterations to fill
-# them. So the second scale gets this share in advance, and each later one a fifth of the last's.
-# That brings Student's t noise within a tenth of the error that knowing it would give.
+# them. So the second scale gets this share of the first's count in advance, and each later one a
+# fifth of that. Student's t noise then costs about a tenth more error than if it were known.
 cdef double ADVANCE = 0.04
 cdef double MOST_SHARE = 0.5   # past this, the outliers would be the noise
 # A median error this many times too large means that x is wrong, and not most of y. Were those
@@ -64,8 +64,8 @@ cdef void start(void* state, const Problem* problem, Linear* linear, double nois
     for i in range(M):
         linear.row_tau[i] *= shrink
     linear.noise = max(shrink * noise, problem.noise)
-    for i in range(SCALES):
-        self.count[i] = 0
+    for i in range(SCALES):  # heavy tails, which EM thins sooner than it would fill them
+        self.count[i] = M * problem.T * pow(0.5, i + 1)
     learn_and_move(self, linear, 1)
 
 
@@ -130,7 +130,7 @@ cdef void learn_scales(Robust* self, const Linear* linear) noexcept nogil:
         if k == NEAR:
             ratio = max(pow(largest / self.variance[k - 1], 1.0 / (SCALES - NEAR)), RATIO)
         self.variance[k] = ratio * self.variance[k - 1]
-        self.share[k] = self.count[k] + RARE + ADVANCE * n * pow(0.2, k - 1)
+        self.share[k] = self.count[k] + RARE + ADVANCE * self.count[0] * pow(0.2, k - 1)
     for k in range(SCALES):
         good, bad = good + (k < GOOD) * self.share[k], bad + (k >= GOOD) * self.share[k]
     share = min(bad / (good + bad), MOST_SHARE)
@@ -151,11 +151,12 @@ cdef void learn_and_move(Robust* self, Linear* linear, double step) noexcept nog
 cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil:
     """Propose each row's site, fill `count` and `p_outlier`, and return the sum of log Z.
 
-    `Linear.misfit` and `free` become those of the first scale, whose variance they then give.
+    `Linear.misfit` and `free` become those of the good scales, so that their ratio is the first's
+    variance.
     """
     cdef Py_ssize_t M = linear.d.M, T = linear.T, width = linear.d.width, i, t, k, at
     cdef double[SCALES] precision, height, chance
-    cdef double log_z = 0, tau, error, total, mean, scatter, bend, curvature, kept, widest
+    cdef double log_z = 0, tau, error, total, mean, scatter, bend, curvature, kept, widest, left
     linear.misfit = linear.free = 0
     for k in range(SCALES):
         self.count[k] = 0
@@ -183,7 +184,9 @@ cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil:
             for at in range((i + t * M) * width, (i + t * M + 1) * width):
                 self.rows.next_y[at] = mean * (self.problem.y[at] - linear.row_z[at])
             self.p_outlier[i + t * M] = max(1 - chance[0] - chance[1], 0)
-            linear.free += chance[0] * self.variance[0] * precision[0] / T
-            linear.misfit += chance[0] * power(self.variance[0] * precision[0]) * error / T
+            for k in range(GOOD):
+                left = chance[k] * self.variance[k] * precision[k] / T
+                linear.free += left
+                linear.misfit += left * self.variance[0] * precision[k] * error
         propose_site(&self.rows, linear, i, curvature, kept, tau)
     return log_z

@@ -23,11 +23,11 @@ from divsbl.metrics import nmse
 
 # The picture, Phi and the SNR; then total variation's penalty and primal step, for a Phi of norm 1.
 PROBLEMS = {
-    "MRI": ("camera", images.k_space, 30, 0.003, 3),
-    "deblurring": ("ascent", images.blur, 40, 0.00015, 8),
-    "inpainting": ("camera", images.pixels, 40, 0.003, 10),
-    "CT": ("patches", images.views, 45, 0.0002, 20),
-    "single-pixel": ("camera", images.scrambled, 30, 0.003, 5),
+    "MRI": ("camera", images.k_space, 30, 0.006, 1.5),
+    "deblurring": ("ascent", images.blur, 40, 7.5e-5, 16),
+    "inpainting": ("camera", images.pixels, 40, 0.0015, 20),
+    "CT": ("patches", images.views, 45, 0.0004, 10),
+    "single-pixel": ("camera", images.scrambled, 30, 0.006, 2.5),
 }
 EQUAL_STEPS = 0.5**0.5
 LONGEST = 300  # iterations of total variation, or thrice that with equal steps

@@ -32,7 +32,7 @@ def hole_variances(image: Array, observed: Array) -> Reals:
 
     The prior learns from its own smooth filling that a hole is flat, so the draw leaves this out.
     """
-    depth = scipy.ndimage.distance_transform_edt(~observed) - 1
+    depth = scipy.ndimage.distance_transform_edt(~observed) - 2  # the draw covers the rim
     lags, changes = [0], [0.0]
     while lags[-1] < depth.max() and (lag := max(2 * lags[-1], 1)) < max(image.shape):
         lines = (np.moveaxis(image, a, 0) for a, size in enumerate(image.shape) if size > lag)

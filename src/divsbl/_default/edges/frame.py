@@ -27,7 +27,9 @@ class Scale:
         self.corners = np.zeros(1, np.intp)
         for axis, distance in halves:
             self.corners = np.r_[self.corners, self.corners + distance * strides[axis]]
-        self.neighbours = np.array([strides[axis] for axis, _ in halves], np.intp)
+        # An axis that one block fills has no neighbours, so the longest axis stands in for it.
+        along = [a if shape[a] > reach[a] else halves[0][0] for a, _ in halves]
+        self.neighbours = np.array([strides[axis] for axis in along], np.intp)
         self.B = len(self.corners) - 1
         self.diagonal = [a * (a + 3) // 2 for a in range(self.B)]  # of a packed matrix
         self.share = 1 / math.prod(reach)

@@ -35,7 +35,7 @@ class Probe:
         rng, C = np.random.default_rng(0), dtype.itemsize // 8
         # Signs estimate a trace best. The jitter keeps a column's entries from cancelling.
         parts = rng.choice([-1.0, 1.0], len(live) * C) * rng.uniform(0.9, 1.1, len(live) * C)
-        self.white = parts.view(dtype) * live
+        self.white = (parts / np.mean(parts**2) ** 0.5).view(dtype) * live
         self.response = product(self.white, True)
         largest = np.abs(self.response).max()
         self.norm = largest and largest * (power(self.response / largest) / (N * C)) ** 0.5
@@ -56,7 +56,9 @@ class EdgeIteration:
     ) -> None:
         self.n_iter, self.converged, self.tol, self.probe = 0, False, tol, probe
         self.frame = frame = Frame(shape, y.dtype)
-        self.M = power(probe.white)  # the real numbers that were measured
+        self.M = float(
+            np.count_nonzero(probe.white) * frame.C
+        )  # the real numbers that were measured
         rows = self.M / frame.C
 
         # Take out the best constant image, unless Phi barely sees one, and scale what is left.
@@ -172,15 +174,13 @@ class EdgeIteration:
     def _next_noise(self) -> float:
         """The stated noise, or MacKay's update of it, as far as the fits can follow."""
         noise, M = self.system.noise, self.M
-        # Both estimate the unfitted part. The second is larger while the draw lags behind.
+        # Both estimate the unfitted part. They differ by chance, and while the draw lags behind.
         unfitted, misfit = self._unfitted(), power(self.error.residual) / (noise * M)
-        lag, unfitted = misfit - unfitted, min(max(unfitted, misfit / 2, 1e-12), 1)
+        lag = misfit - unfitted - 1.5 / M**0.5
+        unfitted = min(max(unfitted, misfit / 2, 1e-12), 1)
         wanted = self.stated
         if wanted is None:
-            # The covariances fit noise too, the more so the better the data fix each pixel.
-            fitted = 1 - unfitted
-            absorbed = 0.3 * fitted + 0.7 * min(fitted * M / (self.frame.N * self.frame.C), 1)
-            wanted = power(self.mean.residual) / (M * unfitted * (1 - min(absorbed, 0.85)))
+            wanted = power(self.mean.residual) / (M * unfitted * (1 - self._absorbed(unfitted)))
         # Once the fit is nine tenths exact, a noise far below the error of x changes nothing but
         # the conditioning.
         spread = power(self.error.x * self.system.norm) / M
@@ -190,3 +190,14 @@ class EdgeIteration:
         reachable = noise * min(15 * lag, 1)
         self._is_behind = reachable > wanted
         return max(wanted, reachable)
+
+    def _absorbed(self, unfitted: float) -> float:
+        """The part of the residual's degrees of freedom that went into learning the covariances.
+
+        It grows with the part of the data, and of the pixels, that the fit determines. Without
+        this fitted allowance the noise collapses. Rows beyond the N-th cannot be absorbed.
+        """
+        M, N = self.M, self.frame.N * self.frame.C
+        fitted = min(M * (1 - unfitted), N)
+        within_reach = 1 - min(max(M - N, 0) / (M * unfitted), 1)
+        return min(0.3 * fitted / M + 0.7 * fitted / N, 0.85) * within_reach

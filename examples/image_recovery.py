@@ -1,46 +1,62 @@
-"""A whole 512 x 512 photograph from a quarter of its randomly signed DCT coefficients.
+"""A 256 x 256 photograph from a fifth of its pixels, from a quarter of k-space, and from a blur.
 
-Phi would take 137 GB as a matrix. Here it is two fast transforms, and is never stored. The
-photograph is the one that PyWavelets ships. Give a file name to save the result as a picture.
+The call is the same each time, and is told neither the noise nor a penalty. The photograph is the
+one that PyWavelets ships. Give a file name to save the results as a picture.
 """
 
 import sys
 
 import numpy as np
 import pywt
-from matplotlib.image import imsave
-from scipy.fft import dctn, idctn
+from matplotlib.figure import Figure
+from scipy import fft, ndimage
 from scipy.sparse.linalg import LinearOperator
 
 import divsbl
 
-image = pywt.data.camera().astype(float)
-rng, N = np.random.default_rng(0), image.size
-signs, kept = rng.choice([-1, 1], image.shape), rng.permutation(N)[: N // 4]
-
-# x holds the wavelet coefficients band by band, so that large ones tend to be neighbours.
-wavelet = {"wavelet": "sym6", "mode": "periodization"}
-_, places, shapes = pywt.ravel_coeffs(pywt.wavedec2(image, level=5, **wavelet))
+image = pywt.data.camera().reshape(256, 2, 256, 2).mean(axis=(1, 3))
+rng, shape, N = np.random.default_rng(0), image.shape, image.size
 
 
-def synthesise(x):
-    return pywt.waverec2(pywt.unravel_coeffs(x, places, shapes, "wavedec2"), **wavelet)
+def operator(forward, adjoint, dtype=float):
+    """Phi, from two functions of an image."""
+    return LinearOperator(
+        (N, N),
+        lambda x: forward(x.reshape(shape)),
+        lambda y: adjoint(y.reshape(shape)),
+        dtype=dtype,
+    )
 
 
-def sense(picture):
-    return dctn(signs * picture, norm="ortho").ravel()[kept]
+def blur(picture):
+    return ndimage.uniform_filter(picture, 7)
 
 
-def adjoint(y):
-    picture = signs * idctn(np.bincount(kept, y, N).reshape(image.shape), norm="ortho")
-    return pywt.ravel_coeffs(pywt.wavedec2(picture, level=5, **wavelet))[0]
+# MRI keeps whole lines of k-space, and most of them near its centre.
+lines = rng.random((256, 1)) < 0.04 / (np.abs(fft.fftfreq(256))[:, None] + 0.01)
+mri = operator(
+    lambda x: lines * fft.fft2(x, norm="ortho"),
+    lambda k: fft.ifft2(lines * k, norm="ortho"),
+    complex,
+)
+kept = rng.random(shape) < 0.2
+inpainting = operator(lambda x: kept * x, lambda x: kept * x)
+noisy = image.ravel() + rng.standard_normal(N)
+problems = {
+    "inpainting": (inpainting, inpainting @ noisy),
+    "MRI": (mri, mri @ noisy),
+    "deblurring": (operator(blur, blur), blur(image).ravel() + 0.3 * rng.standard_normal(N)),
+}
 
+figure = Figure(figsize=(8.4, 7), layout="constrained")
+for axes, (name, (Phi, y)) in zip(figure.subplots(3, 3), problems.items(), strict=True):
+    fit = divsbl.solve(Phi, y, shape=shape, basis="edges")
 
-Phi = LinearOperator((len(kept), N), lambda x: sense(synthesise(x)), adjoint, dtype=float)
-y = sense(image) + rng.standard_normal(len(kept))
-recovered, least_norm = synthesise(divsbl.solve(Phi, y).x), synthesise(adjoint(y))
-
-print(f"NMSE of divsbl: {divsbl.metrics.nmse(recovered, image):.4f}")
-print(f"NMSE of least squares: {divsbl.metrics.nmse(least_norm, image):.4f}")
+    plain = y if name == "deblurring" else Phi.H @ y
+    print(f"{name}, NMSE of divsbl: {divsbl.metrics.nmse(fit.x, image.ravel()):.4f}")
+    print(f"{name}, NMSE as measured: {divsbl.metrics.nmse(plain, image.ravel()):.4f}")
+    axes[0].imshow(np.abs(plain).reshape(shape), cmap="gray")
+    axes[0].set(title=f"{name}, as measured", xticks=[], yticks=[])
+    divsbl.plot.image(fit, shape, ax=axes[1:])
 if len(sys.argv) > 1:
-    imsave(sys.argv[1], np.hstack([image, recovered]), cmap="gray", vmin=0, vmax=255)
+    figure.savefig(sys.argv[1])

@@ -34,12 +34,19 @@ def reproduce(name, *arguments):
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_experiment(name, capsys):
     rows = reproduce(name)
-    assert {row["method"] for row in rows} == set(NAMES)
+    assert {row["method"] for row in rows} == set(NAMES) | (
+        {"edges"} if name == "images" else set()
+    )
     ours = [row for row in rows if row["method"] == "ep"]
     assert all(0 < float(row["nmse"]) < 0.3 and float(row["corr"]) > 0.8 for row in ours)
     written = [Path(line.removeprefix("Wrote ")) for line in capsys.readouterr().out.splitlines()]
     assert set(written) == set(Path("out").iterdir())
     assert {path.suffix for path in written} == {".csv", ".png"}
+
+
+def test_the_whole_image_beats_every_method_that_goes_column_by_column():
+    best = min(reproduce("images"), key=lambda row: float(row["nmse"]))
+    assert (best["method"], best["name"]) == ("edges", "divsbl's own, whole image")
 
 
 def test_errors_depend_on_the_seed_alone_and_a_file_name_stays_text():

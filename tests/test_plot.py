@@ -63,6 +63,24 @@ def test_variances_shade_every_second_block(fit, ax):
     assert parts["learned"].get_paths()[0].vertices[:, 1].max() == fit.gamma.max()
 
 
+@pytest.mark.parametrize("shape", [(6, 8), (3, 2, 8)])
+def test_image_beside_its_std(fit, shape):
+    axes = Figure().subplots(1, 2)
+    assert plot.image(fit, shape, ax=axes) == tuple(axes)
+    for panel, values in zip(axes, (fit.x, fit.std), strict=True):
+        expected = values.reshape(shape) if len(shape) == 2 else values.reshape(shape)[1]
+        assert_array_equal(panel.images[0].get_array(), expected)
+
+
+def test_image_refuses_what_it_cannot_draw(fit, ax):
+    with pytest.raises(ValueError, match="product is 48"):
+        plot.image(fit, (7, 7))
+    with pytest.raises(ValueError, match="two axes"):
+        plot.image(fit, (6, 8), ax=ax)
+    with pytest.raises(ValueError, match="no std"):
+        plot.image(replace(fit, std=None), (6, 8))
+
+
 def test_convergence(ax):
     history = []
     fit = divsbl.solve(PROBLEM.Phi, PROBLEM.y, callback=history.append)

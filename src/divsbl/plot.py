@@ -1,6 +1,7 @@
 """Pictures of a `Result`. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +18,7 @@ with needs_extra("plot"):
     from matplotlib.axes import Axes
     from matplotlib.ticker import MaxNLocator
 
-__all__ = ["convergence", "estimate", "variances"]
+__all__ = ["convergence", "estimate", "image", "variances"]
 
 
 def estimate(
@@ -77,6 +78,58 @@ def estimate(
     return _finish(axes, "entry", "|x|" if is_complex else "x")
 
 
+def image(
+    fit: Result, shape: Sequence[int], *, signal: int | None = None, ax: Any = None
+) -> tuple[Axes, Axes]:
+    """Draw x as an image, beside its standard deviation.
+
+    Complex values are shown by their modulus, and a volume by the middle slice of its first axis.
+
+    Parameters
+    ----------
+    fit, signal
+        As for `estimate`.
+    shape : sequence of two or three ints
+        The shape of the image, as given to `solve`.
+    ax : pair of matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    pair of matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np, divsbl
+    >>> noisy = np.tri(12) + np.random.default_rng(0).normal(0, 0.1, (12, 12))
+    >>> fit = divsbl.solve(np.eye(144), noisy.ravel(), shape=(12, 12), basis="edges")
+    >>> [axes.get_title() for axes in divsbl.plot.image(fit, (12, 12))]
+    ['estimate', 'std']
+    """
+    if _result(fit).std is None:
+        raise ValueError(f"method={fit.method!r} gives no std to draw; a Bayesian method does.")
+    x, std = _column(fit.x, signal), _column(fit.std, signal)
+    sizes = [checks.integer("Each size in shape", size) for size in np.ravel(shape).tolist()]
+    if len(sizes) not in (2, 3) or math.prod(sizes) != len(x):
+        raise ValueError(
+            f"shape must be two or three sizes whose product is {len(x)}, not {shape}."
+        )
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=(8, 3.4), layout="constrained").subplots(1, 2)
+    if np.size(ax) != 2:
+        raise ValueError("ax must be two axes, one for the image and one for its std.")
+    left, right = np.ravel(ax)
+    title, x = ("|estimate|", np.abs(x)) if np.iscomplexobj(x) else ("estimate", x)
+    panels = (left, title, x, {"cmap": "gray"}), (right, "std", std, {"cmap": "magma", "vmin": 0})
+    for axes, name, values, colours in panels:
+        slices = values.reshape(-1, *sizes[-2:])
+        axes.figure.colorbar(axes.imshow(slices[len(slices) // 2], **colours), shrink=0.85)
+        axes.set(title=name, xticks=[], yticks=[])
+    return left, right
+
+
 def variances(fit: Result, *, signal: int | None = None, ax: Any = None) -> Axes:
     """Draw the learned variance of each entry, with every second preset block shaded.
 
@@ -99,7 +152,7 @@ def variances(fit: Result, *, signal: int | None = None, ax: Any = None) -> Axes
     'variance'
     """
     if _result(fit).gamma is None:
-        raise ValueError(f"method={fit.method!r} learns no variances; a Bayesian method does.")
+        raise ValueError(f"{fit._source} learns no variances of x; draw `estimate` instead.")
     gamma, axes = _column(fit.gamma, signal), _axes(ax)
     edges = np.arange(len(gamma) + 1) - 0.5
     shaded = np.zeros(len(edges))

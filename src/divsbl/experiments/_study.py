@@ -162,7 +162,7 @@ def _attempt(numbered: tuple[int, Trial], tick: Tick) -> tuple[int, Outcome]:
     start = thread_time()
     for y in problem.y.reshape(len(problem.y), -1).T:  # singly, so that Ctrl-C is heard between
         tick(0)
-        fits.append(solve(problem.Phi, y, problem.L, **trial.options))
+        fits.append(solve(problem.Phi, y, **{"L": problem.L} | trial.options))
     seconds = thread_time() - start
     x = np.column_stack([fit.x for fit in fits]).reshape(problem.x.shape)
     scores = {

@@ -10,7 +10,8 @@ import skglm
 import spgl1
 from numpy.linalg import norm
 from numpy.testing import assert_allclose
-from scipy.optimize import linprog
+from scipy.optimize import linprog, nnls
+from scipy.sparse.linalg import aslinearoperator
 from sklearn.linear_model import Lasso, MultiTaskLasso
 
 import divsbl
@@ -33,6 +34,13 @@ def _either_solver(request, monkeypatch):
 
 
 either_solver = pytest.mark.usefixtures("_either_solver")
+
+
+def for_spgl1(Phi):
+    """spgl1 asks np.isreal of its operator, which from NumPy 2.5 needs an `imag`."""
+    operator = aslinearoperator(Phi)
+    operator.imag = np.zeros(1)
+    return operator
 
 
 def block_norms(x, labels):
@@ -94,7 +102,7 @@ def test_basis_pursuit_has_a_dual_certificate():
 @either_solver
 def test_bpdn_matches_spgl1():
     Phi, y = draw()
-    peer = spgl1.spg_bpdn(Phi, y, 0.2 * norm(y), opt_tol=1e-9, iter_lim=10**4)[0]
+    peer = spgl1.spg_bpdn(for_spgl1(Phi), y, 0.2 * norm(y), opt_tol=1e-9, iter_lim=10**4)[0]
     assert_allclose(divsbl.solve(Phi, y, method="bpdn", epsilon=0.2 * norm(y)).x, peer, atol=1e-3)
 
 
@@ -107,7 +115,7 @@ def test_group_bpdn_matches_spgl1():
         return x * (spgl1.oneprojector(sizes, 1, tau) / np.maximum(sizes, 1e-300))[LABELS]
 
     peer = spgl1.spg_bpdn(
-        Phi,
+        for_spgl1(Phi),
         y,
         0.2 * norm(y),
         opt_tol=1e-9,
@@ -151,13 +159,104 @@ def test_bpdn_takes_its_bound_from_a_stated_noise():
 
 @pytest.mark.parametrize(
     "options",
-    [{"method": "bp"}, {"method": "bpdn", "epsilon": 0.5}]
+    [{"method": "bp"}, {"method": "bpdn", "noise_var": 1e-3}]
     + [{"method": method, "penalty": 0} for method in ("lasso", "group-lasso", "lp", "scad")],
     ids=lambda options: options["method"],
 )
 def test_a_bound_out_of_reach_or_no_penalty_gives_least_squares(normal, options):
     Phi, y = normal(30, 5), normal(30)
     assert_allclose(divsbl.solve(Phi, y, **options).x, np.linalg.lstsq(Phi, y)[0], atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["bpdn", "group-bpdn"])
+@pytest.mark.parametrize("share", [1e-3, 1e-7, 3e-10, 1e-12])
+def test_a_tight_epsilon_is_met(is_complex, method, share):
+    Phi, y = draw(is_complex=is_complex, snr=None)
+    fit = divsbl.solve(Phi, y, method=method, epsilon=share * norm(y))
+    assert norm(y - Phi @ fit.x) <= (1.0001 * share + 1e-14) * norm(y)
+
+
+def test_an_epsilon_out_of_reach_is_reported(normal):
+    Phi, y = normal(30, 5), normal(30)
+    with pytest.warns(divsbl.ConvergenceWarning, match="no x that meets epsilon=0.5"):
+        fit = divsbl.solve(Phi, y, method="bpdn", epsilon=0.5)
+    assert not fit.converged
+    assert_allclose(fit.x, np.linalg.lstsq(Phi, y)[0], atol=1e-9)
+    assert_allclose(fit.epsilon, norm(y - Phi @ fit.x))
+
+
+@either_solver
+@pytest.mark.parametrize("penalty", [0.3, 10])
+def test_the_nonnegative_lasso_matches_scikit_learn(penalty):
+    Phi, y = draw()
+    peer = Lasso(penalty / M, fit_intercept=False, positive=True, tol=1e-13, max_iter=10**6)
+    x = divsbl.solve(Phi, y, method="lasso", penalty=penalty, nonnegative=True, tol=1e-9).x
+    assert_allclose(x, peer.fit(Phi, y).coef_, atol=1e-4)
+    assert np.array_equal(x > 0, peer.coef_ > 0)
+
+
+@either_solver
+@pytest.mark.parametrize("signals", [None, 3])
+@pytest.mark.parametrize("method", ["lasso", "group-lasso", "bpdn", "group-bpdn"])
+def test_nonnegative_optimality_conditions(method, signals):
+    """They are the usual ones, for the positive part of Phi^T r."""
+    Phi, y = draw(signals=signals)
+    labels = LABELS if "group" in method else np.arange(N)
+    stated = {"penalty": 4.0} if "lasso" in method else {"epsilon": 0.6 * norm(y)}
+    options = {"method": method, "groups": labels, "joint": bool(signals), "nonnegative": True}
+    x = divsbl.solve(Phi, y, **options, **stated).x
+    pull, sizes = np.maximum(Phi.T @ (y - Phi @ x), 0), block_norms(x, labels)[labels]
+    penalty = stated.get("penalty") or block_norms(pull, labels).max()
+    assert x.min() == 0
+    assert block_norms(pull, labels).max() <= penalty * 1.001
+    assert_allclose(pull[sizes > 0].T / penalty, x[sizes > 0].T / sizes[sizes > 0], atol=1e-3)
+    if "epsilon" in stated:
+        assert_allclose(norm(y - Phi @ x), stated["epsilon"], rtol=1e-5)
+
+
+def test_nonnegative_basis_pursuit_matches_scipy():
+    Phi, _ = draw()
+    y = Phi @ np.random.default_rng(0).random(N)
+    x = divsbl.solve(Phi, y, method="bpdn", epsilon=0, nonnegative=True).x
+    assert_allclose(x, linprog(np.ones(N), A_eq=Phi, b_eq=y).x, atol=1e-5)
+
+
+@pytest.mark.parametrize("columns", [10, 50])
+@pytest.mark.parametrize(
+    "options",
+    [{"method": "lasso", "penalty": 0}, {"method": "group-bpdn", "noise_var": 1e-4}],
+    ids=lambda options: options["method"],
+)
+def test_nonnegative_least_squares_is_the_limit(options, columns):
+    Phi, y = draw()
+    x = divsbl.solve(Phi[:, :columns], y, nonnegative=True, **options).x
+    assert_allclose(x, nnls(Phi[:, :columns], y)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["lasso", "group-lasso", "bpdn", "group-bpdn"])
+def test_knowing_the_sign_lowers_the_error(method):
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(5):
+        Phi, x = rng.standard_normal((M, 100)), np.roll(np.r_[rng.random(18), np.zeros(82)], 9)
+        y = Phi @ x + 0.1 * rng.standard_normal(M)
+        fits = [divsbl.solve(Phi, y, method=method, nonnegative=flag).x for flag in (True, False)]
+        errors.append([norm(fit - x) ** 2 for fit in fits])
+        assert fits[0].min() == 0
+    assert np.divide(*np.sum(errors, axis=0)) < 0.8
+    assert not divsbl.solve(abs(Phi), -abs(y), method=method, nonnegative=True).x.any()
+
+
+@pytest.mark.parametrize("method", ["lp", "scad", "bp", "omp", "sbl", "em"])
+def test_the_others_refuse_nonnegative(method):
+    with pytest.raises(TypeError, match="does not take the option 'nonnegative'"):
+        divsbl.solve(*draw(), method=method, nonnegative=True)
+
+
+def test_a_nonnegative_x_from_complex_data_is_real():
+    Phi, y = draw(is_complex=True)
+    options = {"method": "lasso", "penalty": 1, "nonnegative": True}
+    parts = divsbl.solve(np.r_[Phi.real, Phi.imag], np.r_[y.real, y.imag], **options)
+    assert_allclose(divsbl.solve(Phi, y, **options).x, parts.x, atol=1e-3)
 
 
 def lp_cost(u, penalty, p):

@@ -35,3 +35,9 @@ cdef inline double row_energy(int T, int width, const void* A, Py_ssize_t row,
         for k in range(width):
             total += parts[t * ld * width + k] * parts[t * ld * width + k]
     return total
+
+
+cdef inline int ascending(const void* a, const void* b) noexcept nogil:
+    """The order of doubles, for qsort."""
+    cdef double left = (<const double*> a)[0], right = (<const double*> b)[0]
+    return (left > right) - (left < right)

@@ -5,22 +5,19 @@ This estimate comes from cross-validating PC-SBL, the best predictor among them.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from divsbl._core import Design
-from divsbl._task import Task
 from divsbl._typing import Array
-from divsbl.methods.base import Method
 from divsbl.methods.bayes._reweighting import PatternCoupled
-from divsbl.methods.validation import Folds
+from divsbl.methods.validation import SUSPECT, Validation
 
 # No estimate goes lower, for a y of unit RMS: 140 dB.
 LEAST = 1e-14
 # Each round is some steps of PC-SBL, told a noise of SHARE of the last held-out error. A step
-# moves the variances by about M / N, so a round has N / M of them, within these bounds.
-FEWEST_STEPS, MOST_STEPS = 2, 30
+# moves the variances by about M / N times its stride, so a round has the inverse of that.
+FEWEST_STEPS = 2
 SHARE = 0.25
 # The rounds end when two of them leave over SETTLED of that error. But a training error under
 # INTERPOLATING of it means that the variances are still far too large, and have more to give.
@@ -30,65 +27,46 @@ ROUNDS = 100
 # PC-SBL fits its own rows too well, which overstates its leverage. Measured over many kinds of
 # problem, the noise is seldom far under this share of the held-out error.
 LEAST_SHARE = 0.3
-# An estimate over this share of y's power may be signal that does not come in runs.
-SUSPECT = 0.08
 
 
-@dataclass(eq=False, kw_only=True)
-class NeedsNoise(Method):
-    """A method that takes the noise variance as given, and so may have to estimate it first."""
+def estimate_noise(validation: Validation) -> float:
+    """PC-SBL's estimate, in the solver's units.
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        estimated = self.noise_var is None and self.needs_noise()
-        self.folds = self.make_folds() if estimated else None
-
-    def make_folds(self) -> Folds:
-        return Folds(self.design)
-
-    def needs_noise(self) -> bool:
-        """Whether the other options leave the method in need of a noise variance."""
-        return True
-
-    @property
-    def estimates(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("noise",) if self.noise_var is not None or self.needs_noise() else ()
-
-    def noise(self, task: Task) -> float:
-        """The stated or else the estimated noise variance, in the solver's units."""
-        if task.noise_var is not None:
-            return task.noise_var
-        assert self.folds is not None
-        return estimate_noise(task, self.folds)
+    PC-SBL takes scattered entries for noise, so plain SBL and the Lasso check a high estimate. It
+    takes a dense x for noise too, so the survey overrules one that is out of the question.
+    """
+    if validation.is_exact:
+        return LEAST
+    noise = _settled_noise(validation, coupling=1.0)
+    if noise > SUSPECT:
+        if validation.is_exact_by_lasso():
+            return LEAST
+        noise = min(noise, _settled_noise(validation, coupling=0.0))
+    survey = validation.survey
+    return max(survey.noise, LEAST) if noise > survey.ceiling else noise
 
 
-def estimate_noise(task: Task, folds: Folds) -> float:
-    """PC-SBL's estimate. It takes scattered entries for noise, so plain SBL checks a high one."""
-    noise = _settled_noise(task, folds, coupling=1.0)
-    return min(noise, _settled_noise(task, folds, coupling=0.0)) if noise > SUSPECT else noise
-
-
-def _settled_noise(task: Task, folds: Folds, coupling: float) -> float:
+def _settled_noise(validation: Validation, coupling: float) -> float:
     """Let the held-out error set the noise of the next fit, until that error stops falling.
 
     A fit of leverage h has errors near noise * (1 - h) on its own rows and noise / (1 - h) on
     others, so the estimate is the geometric mean of the two.
     """
-    M, N = task.design.shape
-    errors, steps = [np.inf, 1.0], min(max(N // M, FEWEST_STEPS), MOST_STEPS)
+    task, (M, N) = validation.task, validation.task.design.shape
+    errors = [np.inf, 1.0]
 
     def path(design: Design, y: Array) -> Iterator[Array]:
         iteration = PatternCoupled(design, y, 1e-9, coupling)
         gamma, mean = iteration.gamma, iteration.posterior.mean
-        gamma[:] = design.shape[0] / design.shape[1]
-        iteration.hasty = True
+        gamma[:] = validation.survey.variance or design.shape[0] / design.shape[1]
+        iteration.hasty, steps = True, max(int(N // M / iteration.longest_stride), FEWEST_STEPS)
         for _ in range(ROUNDS):
             iteration.noise = SHARE * errors[-1]
             task.run(iteration, iteration.n_iter + steps)
             yield mean
 
     noise = 0.0
-    for held_out, training in folds.scores(task, path):
+    for held_out, training in validation.scores(path):
         least = min(held_out, errors[-1])
         noise = max(np.sqrt(least * training), LEAST_SHARE * least)
         if least < LEAST or (least > SETTLED * errors[-2] and training > INTERPOLATING * least):

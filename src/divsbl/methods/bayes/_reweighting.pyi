@@ -3,7 +3,10 @@ from divsbl._typing import Array, Reals
 
 class Reweighting(Iteration):
     noise: float
+    ceiling: float
     def __init__(self, design: Design, y: Array, tol: float) -> None: ...
+    @property
+    def longest_stride(self) -> float: ...
     @property
     def posterior(self) -> Gaussian: ...
     @property

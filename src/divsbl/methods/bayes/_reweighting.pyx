@@ -3,16 +3,18 @@
 cimport numpy as cnp
 from libc.math cimport INFINITY, exp, log, sqrt
 from libc.string cimport memset
+from scipy.special.cython_special cimport psi
 
 from divsbl._core cimport Design, Gaussian, Iteration, address, check, view
 from divsbl._kernels.arena cimport take_doubles
 from divsbl._kernels.blas cimport energy
 from divsbl._kernels.blocks cimport AR1, DIAGONAL, Structure
 from divsbl._kernels.correlation cimport stable_ratio
-from divsbl._kernels.posterior cimport Posterior, allocate_posterior, infer
+from divsbl._kernels.posterior cimport Posterior, allocate_posterior
 from divsbl._kernels.scalars cimport clip, conj, power, real, scalar, zdouble
 from divsbl._kernels.status cimport CONVERGED, OK, Status
 from divsbl._kernels.vectors cimport row_energy
+from divsbl.methods._survey cimport infer_any
 from divsbl.methods.bayes._ar1 cimport infer_roughly
 
 cnp.import_array()
@@ -29,6 +31,8 @@ cdef double UNEXPLAINED = 1e-8
 # After STALL steps without progress, a noise under RESOLVED of the prior's trace is raised.
 cdef int STALL = 20
 cdef double RESOLVED = 1e-8
+# Where N / M is over WIDE, steps are lengthened toward those of entries with this gain.
+cdef double WIDE = 16, LEAST_PACE = 0.25
 # BSBL's correlation is learned undamped for this many steps, which most runs never reach.
 cdef int FULL_PACE_STEPS = 500
 # The flat Gamma prior of each precision. RATE keeps precisions finite, 140 dB below y.
@@ -51,6 +55,8 @@ cdef class Reweighting(Iteration):
     cdef double* previous   # (N, T) the mean of one step ago
     cdef double tol
     cdef public double noise
+    cdef public double ceiling  # the most that a learned noise may be
+    cdef readonly double longest_stride
     cdef double floor       # the least noise to use; see `mend_stall`
     cdef double least_change
     cdef int stalled        # steps since `least_change`
@@ -59,15 +65,16 @@ cdef class Reweighting(Iteration):
     def __init__(self, Design design, y, double tol):
         cdef int T = y.shape[1]
         cdef Py_ssize_t size = <Py_ssize_t> design.d.N * T * design.d.width
-        self.signals, self.y = y, address(y, design.typenum, design.d.M * T)
+        self.signals, self.y = y, address(y, design.typenum, <Py_ssize_t> design.d.M * T)
         allocate_posterior(&self.p, &design.d, T, self.structure(), &self.arena)
         self.variances = take_doubles(&self.arena, design.d.N)
         self.moments = take_doubles(&self.arena, design.d.N)
         self.previous = take_doubles(&self.arena, size)
         check(self.arena.status)
         memset(self.previous, 0, sizeof(double) * size)
+        self.longest_stride = 1 + LEAST_PACE * max(<double> design.d.N / design.d.M - WIDE, 0)
         self.tol, self.p.single = tol, tol > 0
-        self.p.misfit, self.least_change = design.d.M, INFINITY
+        self.p.misfit, self.least_change, self.ceiling = design.d.M, INFINITY, INFINITY
 
     cdef Structure structure(self) noexcept:
         return DIAGONAL
@@ -76,14 +83,11 @@ cdef class Reweighting(Iteration):
         cdef Posterior* p = &self.p
         cdef Status status
         cdef double change
-        cdef int j
         self.set_prior()
         status = self.solve(max(self.noise, self.floor, UNEXPLAINED * p.misfit))
         if status != OK:
             return status
-        for j in range(p.d.N):
-            self.moments[j] = (row_energy(p.T, p.d.width, p.mean, j, p.d.N) / p.T
-                               + self.variances[j] * max(1 - p.gain[j], 0))
+        self.fill_moments()
         self.update()
         change = self.change()
         if p.single and p.n > p.d.M:  # the last step is always in double precision
@@ -93,6 +97,20 @@ cdef class Reweighting(Iteration):
             return CONVERGED
         self.mend_stall(change)
         return OK
+
+    cdef void fill_moments(self) noexcept nogil:
+        """E|x_j|^2, or on a very wide Phi a point further along the way from gamma_j to that.
+
+        EM moves a variance by about its gain, which averages M / N, so its steps would grow in
+        number with N. Any stride up to 1 / gain keeps SBL's evidence from falling.
+        """
+        cdef const Posterior* p = &self.p
+        cdef double stride
+        cdef int j
+        for j in range(p.d.N):
+            stride = clip(LEAST_PACE / max(p.gain[j], 1e-30), 1, self.longest_stride)
+            self.moments[j] = (stride * row_energy(p.T, p.d.width, p.mean, j, p.d.N) / p.T
+                               + self.variances[j] * max(1 - stride * p.gain[j], 0))
 
     cdef void mend_stall(self, double change) noexcept nogil:
         """Raise `floor` if the changes have stopped falling, and rounding may be why.
@@ -108,9 +126,7 @@ cdef class Reweighting(Iteration):
                 self.floor = 10 * self.p.noise
 
     cdef Status solve(self, double noise) noexcept nogil:
-        if self.p.d.width == 1:
-            return infer(&self.p, <const double*> self.y, noise)
-        return infer(&self.p, <const zdouble*> self.y, noise)
+        return infer_any(&self.p, self.y, noise)
 
     cdef void set_prior(self) noexcept nogil:
         cdef double least = clip(0.1 * self.tol, NEGLIGIBLE, 1e-4) * self.noise
@@ -204,7 +220,7 @@ cdef class Burst(Reweighting):
                 i = on_ring(j + 1 - k, N)
                 shape += half * self.choice[3 * i + k]
                 rate += half * self.choice[3 * i + k] * self.moments[i]
-            self.alpha[j], self.log_alpha[j] = shape / rate, mean_log_gamma(shape, rate)
+            self.alpha[j], self.log_alpha[j] = shape / rate, psi(shape) - log(rate)
         for j in range(N):
             z, top, total, precision = self.choice + 3 * j, -INFINITY, 0, 0
             for k in range(3):
@@ -222,19 +238,6 @@ cdef class Burst(Reweighting):
 
 cdef inline int on_ring(int j, int N) noexcept nogil:
     return N - 1 if j < 0 else 0 if j == N else j
-
-
-cdef inline double mean_log_gamma(double shape, double rate) noexcept nogil:
-    """E log a = digamma(shape) - log(rate) for a Gamma variable a, to 1e-12.
-
-    digamma's recurrence reaches 8, where its asymptotic series shares the one logarithm.
-    """
-    cdef double above = 0, below = 1, s
-    while shape < 8:  # above / below = the sum of 1 / shape
-        above, below, shape = above * shape + below, below * shape, shape + 1
-    s = 1 / (shape * shape)
-    return log(shape / rate) - above / below - 0.5 / shape - s * (
-        1.0 / 12 - s * (1.0 / 120 - s * (1.0 / 252 - s * (1.0 / 240 - s / 132))))
 
 
 cdef class Blockwise(Reweighting):
@@ -282,7 +285,7 @@ cdef class Blockwise(Reweighting):
         cdef double before = self.noise
         cdef int j
         if self.learn_noise:
-            self.noise = (self.p.misfit + self.p.noise * self.p.dof) / self.p.d.M
+            self.noise = min((self.p.misfit + self.p.noise * self.p.dof) / self.p.d.M, self.ceiling)
         self.unsettled = abs(self.noise - before) > 0.05 * before
         self.least = max(NEGLIGIBLE * self.p.noise,
                          0 if self.unsettled else self.prune * self.noise)

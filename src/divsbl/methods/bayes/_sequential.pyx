@@ -64,7 +64,7 @@ cdef class Sequential(Iteration):
         # At a maximum, the active columns number at most the real numbers in y.
         cdef double room = min(N, M * T * design.d.width + 16)
         self.d, self.T, self.room = &design.d, <int> T, <int> room
-        self.signals, self.y = y, address(y, design.typenum, design.d.M * self.T)
+        self.signals, self.y = y, address(y, design.typenum, <Py_ssize_t> design.d.M * self.T)
         self.noise, self.tol, self.evidence = max(noise, LEAST_NOISE), tol, -INFINITY
         self.variances, self.S = take_doubles(&self.arena, N), take_doubles(&self.arena, N)
         self.active = <int*> take(&self.arena, room, sizeof(int))

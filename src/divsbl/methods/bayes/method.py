@@ -1,6 +1,7 @@
 """The Bayesian rivals: SBL, BSBL, PC-SBL and Burst PC-SBL. docs/methods.md has their options."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,16 +12,19 @@ from divsbl._task import Task
 from divsbl._typing import Reals
 from divsbl.methods.bayes._reweighting import Blockwise, Burst, PatternCoupled, Reweighting
 from divsbl.methods.bayes._sequential import Sequential
-from divsbl.methods.noise import LEAST, NeedsNoise
-from divsbl.methods.validation import Folds, is_exact
+from divsbl.methods.noise import LEAST
+from divsbl.methods.screening import Screened
+from divsbl.methods.validation import Folds, Validation
 
 # With more variances than measurements, SBL overfits even at the true noise. It does better told
 # this many times the estimate.
 MARGIN = 1.5
+# With little noise Tipping-Faul fills up with wrong columns, so it starts from its fit at this one.
+ROUGH_NOISE = 3e-2
 
 
 @dataclass(eq=False, kw_only=True)
-class Bayesian(NeedsNoise):
+class Bayesian(Screened):
     """A rule that learns the variances of a Gaussian prior."""
 
     max_iter: int = 50_000
@@ -32,9 +36,10 @@ class Bayesian(NeedsNoise):
         super().__post_init__()
         self.design.prepare_posteriors()
 
-    def reweight(self, task: Task, iteration: Reweighting, noise: float) -> Result:
+    def reweight(self, validation: Validation, iteration: Reweighting, noise: float) -> Result:
         """Start `iteration`, and run it to the end."""
-        iteration.noise, iteration.gamma[:] = noise, self.first_gamma(task, noise)
+        task = validation.task
+        iteration.noise, iteration.gamma[:] = noise, self.first_gamma(validation, noise)
         posterior = iteration.posterior
 
         def report() -> Result:
@@ -44,12 +49,10 @@ class Bayesian(NeedsNoise):
         task.run(iteration, self.max_iter, report)
         return report()
 
-    def first_gamma(self, task: Task, noise: float) -> Reals:
+    def first_gamma(self, validation: Validation, noise: float) -> Reals:
         """Equal variances, or the second moments of `init`. None is zero, which would stay so."""
-        if not (start := task.start()):
-            # A prior with far more energy than y moves so slowly that it would seem converged.
-            M, N = self.design.shape
-            return np.full(N, min(1, 4 * M / N), float)
+        if not (start := validation.task.start()):
+            return np.full(self.design.shape[1], validation.first_variance, float)
         moments: Reals = (np.abs(start.mean) ** 2).mean(axis=1)
         if start.variance is not None:
             moments += start.variance
@@ -66,20 +69,29 @@ class Sbl(Bayesian):
         checks.choice("update", self.update, ("em", "tipping-faul"))
         super().__post_init__()
 
-    def make_folds(self) -> Folds:
+    @cached_property
+    def folds(self) -> Folds:
         # Tipping-Faul is picked for speed, and a full estimate would cost five times the fit.
-        return super().make_folds() if self.update == "em" else Folds(self.design, enough=32)
+        return Folds(self.design) if self.update == "em" else Folds(self.design, enough=32)
 
-    def noise(self, task: Task) -> float:
+    def noise(self, validation: Validation) -> float:
         M, N = self.design.shape
-        return super().noise(task) * (MARGIN if self.noise_var is None and M < N else 1)
+        return super().noise(validation) * (MARGIN if self.noise_var is None and M < N else 1)
 
-    def fit(self, task: Task) -> Result:
+    def fit_screened(self, task: Task, validation: Validation) -> Result:
+        noise = self.noise(validation)
         if self.update == "em":
-            return self.reweight(task, Reweighting(self.design, task.y, self.tol), self.noise(task))
-        iteration = Sequential(self.design, task.y, self.noise(task), self.tol)
+            return self.reweight(validation, Reweighting(self.design, task.y, self.tol), noise)
+        iteration = Sequential(self.design, task.y, noise, self.tol)
         if start := task.start():
-            iteration.start(start.mean.any(axis=1) * self.first_gamma(task, 0))
+            iteration.start(start.mean.any(axis=1) * self.first_gamma(validation, 0))
+        elif validation.survey.variance and self.design.shape[1] <= len(task.y):
+            # Where entries cancel, no column raises the evidence alone.
+            iteration.start(self.first_gamma(validation, 0))
+        elif self.noise_var is None and noise < ROUGH_NOISE / 10:
+            rough = Sequential(self.design, task.y, ROUGH_NOISE, 1e-2)
+            task.run(rough, self.max_iter)
+            iteration.start(rough.gamma)
         posterior = Gaussian(self.design, task.y.shape[1])
 
         def report() -> Result:
@@ -108,10 +120,7 @@ class Bsbl(Bayesian):
         checks.choice("correlation", self.correlation, ("toeplitz", "none"))
         self.prune = checks.number("prune", self.prune)
 
-    def needs_noise(self) -> bool:
-        return False
-
-    def fit(self, task: Task) -> Result:
+    def fit_screened(self, task: Task, validation: Validation) -> Result:
         iteration = Blockwise(
             self.design,
             task.y,
@@ -123,12 +132,13 @@ class Bsbl(Bayesian):
         )
         noise = task.noise_var
         if noise is None:  # EM lowers the noise too slowly to find that there is none
-            noise = LEAST if is_exact(task) else 1e-2
-        return self.reweight(task, iteration, noise)
+            iteration.ceiling = LEAST if validation.is_exact else validation.survey.ceiling
+            noise = min(iteration.ceiling, 1e-2)
+        return self.reweight(validation, iteration, noise)
 
-    def first_gamma(self, task: Task, noise: float) -> Reals:
+    def first_gamma(self, validation: Validation, noise: float) -> Reals:
         starts = self.design.starts
-        totals = np.add.reduceat(super().first_gamma(task, noise), starts[:-1])
+        totals = np.add.reduceat(super().first_gamma(validation, noise), starts[:-1])
         return np.repeat(totals / np.diff(starts), np.diff(starts))
 
 
@@ -144,14 +154,16 @@ class PcSbl(Bayesian):
             raise ValueError(f"coupling must be from 0 to 1, not {self.coupling}.")
         super().__post_init__()
 
-    def fit(self, task: Task) -> Result:
+    def fit_screened(self, task: Task, validation: Validation) -> Result:
         iteration = PatternCoupled(self.design, task.y, self.tol, self.coupling)
-        return self.reweight(task, iteration, self.noise(task))
+        return self.reweight(validation, iteration, self.noise(validation))
 
 
 @dataclass(eq=False, kw_only=True)
 class BurstPcSbl(Bayesian):
     """Each entry borrows its own precision or a neighbour's."""
 
-    def fit(self, task: Task) -> Result:
-        return self.reweight(task, Burst(self.design, task.y, self.tol), self.noise(task))
+    def fit_screened(self, task: Task, validation: Validation) -> Result:
+        return self.reweight(
+            validation, Burst(self.design, task.y, self.tol), self.noise(validation)
+        )

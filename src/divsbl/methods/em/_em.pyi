@@ -1,5 +1,6 @@
 from divsbl._core import Design, Gaussian, Iteration
 from divsbl._typing import Array, Reals
+from divsbl.methods._survey import Survey
 
 CORRELATIONS: dict[str, int]
 ASCENTS: dict[str, int]
@@ -12,6 +13,7 @@ class EmIteration(Iteration):
         self,
         design: Design,
         y: Array,
+        survey: Survey,
         *,
         correlation: str,
         ascent: str,

@@ -1,9 +1,11 @@
 """Algorithm 1's workspace, for Python."""
 
 cimport numpy as cnp
+from libc.math cimport INFINITY
 
 from divsbl._core cimport Design, Gaussian, Iteration, address, check, view
 from divsbl._kernels.status cimport Status
+from divsbl.methods._survey cimport Survey
 from divsbl.methods.em.steps cimport (
     COMMON, COMPLETE, EM_MAX_ITER, FULL, ONE_STEP, TOEPLITZ, UNCONSTRAINED, UNCORRELATED, Em,
     EmOptions, allocate_em, default_em_options, start_em, step_em
@@ -18,13 +20,13 @@ TOL = default_em_options().tol
 
 
 cdef class EmIteration(Iteration):
-    """See em.pxd for the options, and for the arrays that may be set before the first step."""
+    """See steps.pxd for the options, and for the arrays that may be set before the first step."""
 
     cdef Em em
     cdef object y
 
-    def __init__(self, Design design, y, *, correlation, ascent, dense, authors, noise,
-                 prune, tol):
+    def __init__(self, Design design, y, Survey survey not None, *, correlation, ascent, dense,
+                 authors, noise, prune, tol):
         cdef int T = y.shape[1]
         cdef EmOptions options = EmOptions(
             correlation=CORRELATIONS[correlation], ascent=ASCENTS[ascent], dense=dense,
@@ -33,7 +35,7 @@ cdef class EmIteration(Iteration):
         self.y = y
         allocate_em(&self.em, &design.d, T, options, &self.arena)
         check(self.arena.status)
-        start_em(&self.em, address(y, design.typenum, design.d.M * T))
+        start_em(&self.em, address(y, design.typenum, <Py_ssize_t> design.d.M * T), &survey.found)
 
     cdef Status step(self) noexcept nogil:
         return step_em(&self.em)
@@ -48,7 +50,8 @@ cdef class EmIteration(Iteration):
 
     @noise.setter
     def noise(self, double value):
-        self.em.noise = value
+        """Step 7 then runs as the paper has it, whatever the survey found of the noise."""
+        self.em.noise, self.em.found.ceiling, self.em.found.fits_y = value, INFINITY, False
 
     @property
     def prune_unit(self):

@@ -10,8 +10,10 @@ from divsbl._input import checks
 from divsbl._result import Result, State
 from divsbl._task import Task
 from divsbl._typing import Array
+from divsbl.methods._survey import Survey
 from divsbl.methods.base import Method
 from divsbl.methods.em._em import ASCENTS, CORRELATIONS, MAX_ITER, TOL, EmIteration
+from divsbl.methods.validation import surveyed
 
 
 @dataclass(eq=False, kw_only=True)
@@ -56,6 +58,7 @@ class Em(Method):
         iteration = EmIteration(
             self.design,
             task.y,
+            Survey(self.design, task.y) if self.authors else surveyed(task),
             correlation=self.correlation,
             ascent=self.dual_ascent,
             dense=self.first_B is not None,

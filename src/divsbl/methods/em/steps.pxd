@@ -2,6 +2,7 @@ from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.posterior cimport Posterior
 from divsbl._kernels.status cimport Status
+from divsbl.methods._survey cimport Findings
 
 
 cdef enum Correlation:
@@ -39,7 +40,11 @@ cdef struct Em:
     EmOptions options
     Posterior posterior
     const void* y       # (M, T), of unit RMS
+    Findings found
     int n_iter
+    int age             # iterations since the start, or since `restart_weak`
+    double unit         # the RMS of what that start had to explain
+    bint screened       # the columns that may be rounding have been judged
     double spread       # the last tr(Sigma)
     int widest          # the size of the largest block
     void* previous      # (N, T) the mean of one iteration ago
@@ -53,5 +58,5 @@ cdef struct Em:
 cdef EmOptions default_em_options() noexcept nogil
 cdef void allocate_em(Em* em, const Dictionary* d, int T, EmOptions options,
                       Arena* arena) noexcept nogil
-cdef void start_em(Em* em, const void* y) noexcept nogil
+cdef void start_em(Em* em, const void* y, const Findings* found=*) noexcept nogil
 cdef Status step_em(Em* em) noexcept nogil

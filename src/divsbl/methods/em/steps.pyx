@@ -4,7 +4,7 @@ A step ends on the posterior, so that x, gamma, B and the noise always belong to
 The numbers of the steps are those of docs/method.md.
 """
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, pow, sqrt
 from libc.string cimport memcpy, memset
 
 from divsbl._kernels.arena cimport take, take_doubles
@@ -17,14 +17,18 @@ from divsbl._kernels.correlation cimport (
     stable_ratio, to_unit_diagonal
 )
 from divsbl._kernels.posterior cimport allocate_posterior, forget_gram, infer, marginal_variances
-from divsbl._kernels.scalars cimport conj, power, real, scalar, zdouble
+from divsbl._kernels.scalars cimport clip, conj, power, real, scalar, zdouble
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK
+from divsbl._kernels.vectors cimport row_energy
+from divsbl.methods._rounding cimport drop_rounding
+from divsbl.methods._survey cimport no_findings, step_survey
 from divsbl.methods.em.variance cimport ar1_growth, dense_growth
 
 # For unit columns and a y of unit RMS.
 cdef double FIRST_DEVIATION = 1
 cdef double FIRST_NOISE = 0.1  # started from much less, step 7 collapses
 cdef double PRUNE_RATIO = 4    # a block goes when its mean variance is under 4 noises
+cdef double DOMINANT = 1e-3    # beside an entry, those with this share of its power are weak
 cdef double PRUNE_RAMP = 10  # iterations over which that grows from 0: the first noise is a guess
 
 
@@ -57,14 +61,19 @@ cdef void allocate_em(Em* em, const Dictionary* d, int T, EmOptions options,
         em.inverse = take(arena, 2.0 * em.widest * em.widest, size)
 
 
-cdef void start_em(Em* em, const void* y) noexcept nogil:
-    """Begin a solve from equal variances, B_i = I and lambda_i = 0."""
+cdef void start_em(Em* em, const void* y, const Findings* found=NULL) noexcept nogil:
+    """Begin from equal variances, B_i = I and lambda_i = 0. Survey y, unless that is `found`."""
     cdef const Dictionary* d = em.posterior.d
     cdef int j
-    em.y, em.n_iter, em.spread = y, 0, INFINITY
-    em.noise = FIRST_NOISE if em.options.noise < 0 else em.options.noise
+    em.found = found[0] if found else no_findings(d.M)
+    while not found and step_survey(&em.found, &em.posterior, y):
+        pass
+    em.posterior.n = d.N
+    em.y, em.n_iter, em.spread, em.age, em.unit = y, 0, INFINITY, 0, 1
+    em.screened = em.options.authors
+    em.noise = min(FIRST_NOISE, most_noise(em)) if em.options.noise < 0 else em.options.noise
     for j in range(d.N):
-        em.posterior.Sigma0.deviation[j] = FIRST_DEVIATION
+        em.posterior.Sigma0.deviation[j] = max(FIRST_DEVIATION, sqrt(em.found.variance))
         em.prune_unit[j] = em.tol_unit[j] = 1
     memset(em.nu, 0, sizeof(double) * d.n_blocks)
     memset(em.previous, 0, sizeof(double) * d.width * d.N * em.posterior.T)
@@ -73,6 +82,10 @@ cdef void start_em(Em* em, const void* y) noexcept nogil:
         start_blocks(em, <const double*> d.Phi)
     else:
         start_blocks(em, <const zdouble*> d.Phi)
+
+
+cdef inline double most_noise(const Em* em) noexcept nogil:
+    return 0 if em.found.fits_y else em.found.ceiling
 
 
 cdef void start_blocks(Em* em, const scalar* Phi) noexcept nogil:
@@ -105,15 +118,16 @@ cdef Status step(Em* em, const scalar* y) noexcept nogil:
     cdef bint pruned
     cdef Status status
 
-    if em.n_iter > 0:
+    if em.age > 0:
         if em.options.noise < 0:
-            em.noise = (p.misfit + unexplained(em, <scalar*> p.spread)) / p.d.M
+            em.noise = min((p.misfit + unexplained(em, <scalar*> p.spread)) / em.found.rows,
+                           most_noise(em))
         learn_prior(em, <scalar*> p.spread)
-    elif em.B and not factor_blocks(em, <scalar*> em.B):
+    elif em.n_iter == 0 and em.B and not factor_blocks(em, <scalar*> em.B):
         return BREAKDOWN
     pruned = prune(em)
     status = infer(p, y, em.noise)
-    em.n_iter += 1
+    em.n_iter, em.age = em.n_iter + 1, em.age + 1
     if status:
         return status
 
@@ -124,7 +138,14 @@ cdef Status step(Em* em, const scalar* y) noexcept nogil:
     memcpy(previous, mean, sizeof(scalar) * N * p.T)
     if not em.options.authors:
         tol *= resolution(em, sqrt(peak))
-    return CONVERGED if p.n == 0 or (not pruned and sqrt(change) < tol) else OK
+    if p.n and (pruned or sqrt(change) >= tol):
+        return OK
+    if em.screened:
+        return CONVERGED
+    if restart_weak(em, peak):
+        return OK
+    em.screened = True
+    return OK if drop_rounding(p, y, em.variance) else CONVERGED
 
 
 cdef double resolution(Em* em, double peak) noexcept nogil:
@@ -145,7 +166,7 @@ cdef double resolution(Em* em, double peak) noexcept nogil:
         deviation *= min(0.25 + em.n_iter / 700.0, 1)
     if em.options.noise >= 0:
         deviation = min(deviation, sqrt(em.options.noise))
-    return max(deviation, 1e-5)
+    return max(deviation, 1e-5 * max(em.unit, 1e-3))
 
 
 cdef bint prune(Em* em) noexcept nogil:
@@ -156,7 +177,7 @@ cdef bint prune(Em* em) noexcept nogil:
     cdef bint pruned = False
     cdef Py_ssize_t i, j, first, L
     if threshold < 0:
-        threshold = PRUNE_RATIO * em.noise * min(em.n_iter / PRUNE_RAMP, 1)
+        threshold = PRUNE_RATIO * em.noise * min(em.age / PRUNE_RAMP, 1) / width(em)
     for i in range(d.n_blocks):
         first, L, total = d.start[i], d.start[i + 1] - d.start[i], 0
         for j in range(L):
@@ -166,6 +187,44 @@ cdef bint prune(Em* em) noexcept nogil:
             memset(Sigma0.deviation + first, 0, sizeof(double) * L)
             pruned = True
     return pruned
+
+
+cdef inline double width(const Em* em) noexcept nogil:
+    """How many times over 4 M the columns still in use number, or else 1.
+
+    Each then has that much less of y to show for itself, and its variance moves that much less
+    in a step. So the threshold for pruning is lowered, and the steps are lengthened.
+    """
+    return 1 if em.options.authors else max(em.posterior.n / (4.0 * em.posterior.d.M), 1)
+
+
+cdef bint restart_weak(Em* em, double peak) noexcept nogil:
+    """If a few dominant entries, of power up to `peak`, are all that is left, start on the rest.
+
+    The first noise is a share of y's power, so beside such entries every weak block is pruned.
+    """
+    cdef Posterior* p = &em.posterior
+    cdef double rest = p.misfit
+    cdef int j, dominant = 0
+    for j in range(p.d.N):
+        em.variance[j] = row_energy(p.T, p.d.width, p.mean, j, p.d.N) / p.T
+        if em.variance[j] > DOMINANT * peak:
+            dominant += 1
+        else:
+            rest += em.variance[j]
+    rest /= p.d.M
+    if (em.unit < 1 or em.options.prune >= 0 or p.n == p.d.N or 8 * dominant > max(p.n, 8)
+            or not max(1e-15, 2 * em.options.noise) < rest < DOMINANT):
+        return False
+    em.unit, em.age = sqrt(rest), 0
+    if em.options.noise < 0:
+        em.noise = FIRST_NOISE * rest
+    for j in range(p.d.N):
+        if em.variance[j] <= DOMINANT * peak:
+            p.Sigma0.deviation[j] = FIRST_DEVIATION * em.unit
+    for j in range(p.d.n_blocks * p.d.width):
+        (<double*> p.Sigma0.r)[j] = 0
+    return True
 
 
 cdef double unexplained(const Em* em, const scalar* spread) noexcept nogil:
@@ -193,6 +252,7 @@ cdef void learn_prior(Em* em, scalar* moments) noexcept nogil:
     cdef Posterior* p = &em.posterior
     cdef const Dictionary* d = p.d
     cdef scalar* white = <scalar*> p.white
+    cdef double stride = width(em)
     cdef int i, j, L
     for i in range(d.n_blocks):
         if not is_pruned(&p.Sigma0, d, i):
@@ -207,7 +267,8 @@ cdef void learn_prior(Em* em, scalar* moments) noexcept nogil:
             learn_correlation(em, i, L, moments + p.Sigma0.offset[i])
             learn_growth(em, i, L, moments + p.Sigma0.offset[i])
             for j in range(L):
-                p.Sigma0.deviation[d.start[i] + j] *= em.growth[j]
+                p.Sigma0.deviation[d.start[i] + j] *= (
+                    clip(pow(em.growth[j], stride), 0.5, 2) if stride > 1 else em.growth[j])
 
 
 cdef void learn_common(Em* em, const scalar* moments) noexcept nogil:

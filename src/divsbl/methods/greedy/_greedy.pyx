@@ -32,13 +32,17 @@ cdef class Pursuit(Iteration):
     It stops once `spent` reaches `limit`, or ||r||^2 <= (M - k) T noise with k columns in use, or
     no unused column correlates with r by more than tol ||y||. A chosen column is skipped if it
     would add over `most_variance` to the total variance of x under unit noise.
+
+    If `noise` may be `doubt` times too low, it also stops at up to that much, once new columns
+    explain under twice the residual's own variance each. By Mallows' rule, more would add error.
     """
 
     cdef const Dictionary* d
     cdef int T, k, room     # signals, columns in the fit, and the most of those
     cdef double limit, noise, least_score
     cdef public double most_variance
-    cdef double spent       # what the rule counts against `limit`
+    cdef public double doubt
+    cdef readonly double spent  # what the rule counts against `limit`
     cdef char* used         # (N,) chosen, even if then skipped as dependent
     cdef double* score      # (N,) ||phi_j^H r||^2, or zero if used
     cdef int* support       # (k,) the columns in the fit
@@ -51,7 +55,7 @@ cdef class Pursuit(Iteration):
     def __init__(self, Design design, y, double limit, double noise, double tol):
         cdef double M = design.d.M, N = design.d.N, T = y.shape[1], room = min(M, N)
         cdef size_t size = sizeof(double) * design.d.width
-        cdef Py_ssize_t count = y.size
+        cdef Py_ssize_t count = <Py_ssize_t> design.d.M * y.shape[1]
         self.d, self.T, self.room = &design.d, <int> T, <int> room
         self.limit, self.noise, self.most_variance = limit, noise, DEPENDENT
         self.used, self.score = <char*> take(&self.arena, N, 1), take_doubles(&self.arena, N)
@@ -63,7 +67,7 @@ cdef class Pursuit(Iteration):
         self.overlap = take(&self.arena, N * T, size)
         check(self.arena.status)
         memset(self.used, 0, design.d.N)
-        memcpy(self.residual, address(y, design.typenum, design.d.M * self.T), size * count)
+        memcpy(self.residual, address(y, design.typenum, count), size * count)
         self.least_score = tol * tol * self.unexplained()
 
     cdef Status step(self) noexcept nogil:
@@ -154,8 +158,8 @@ cdef class StructuredPursuit(Pursuit):
 
 cdef Status pursue(Pursuit self, scalar* residual) noexcept nogil:
     """Score the columns, and add the chosen ones to the fit. Cost: O(MNT)."""
-    cdef int M = self.d.M, N = self.d.N, j
-    cdef double top = 0
+    cdef int M = self.d.M, N = self.d.N, k = self.k, j
+    cdef double top = 0, before = self.unexplained(), level
     cdef Span chosen
     if self.is_done():
         return CONVERGED
@@ -170,7 +174,11 @@ cdef Status pursue(Pursuit self, scalar* residual) noexcept nogil:
     for j in range(chosen.first, chosen.last):
         if not self.used[j] and self.k < self.room:
             extend(self, j, residual)
-    return CONVERGED if self.is_done() else OK
+    if self.is_done():
+        return CONVERGED
+    level = self.unexplained() / (M - self.k)
+    return CONVERGED if (level < self.doubt * self.noise * self.T
+                         and before - self.unexplained() < 2 * level * (self.k - k)) else OK
 
 
 cdef void extend(Pursuit self, int j, scalar* residual) noexcept nogil:
@@ -181,9 +189,10 @@ cdef void extend(Pursuit self, int j, scalar* residual) noexcept nogil:
     cdef scalar* row = <scalar*> self.factor + k
     cdef scalar* overlap = <scalar*> self.overlap
     cdef scalar along
-    cdef double left = 1
+    cdef double left
     self.used[j] = True
     memcpy(q, <scalar*> self.d.Phi + j * M, sizeof(scalar) * M)
+    left = energy(M, q)
     for i in range(k):
         row[i * room] = 0
     for _ in range(2 if k else 0):

@@ -13,6 +13,7 @@ class Descent(Iteration):
         weights: Reals | None = None,
         *,
         grouped: bool = False,
+        nonnegative: bool = False,
         rule: Literal["l1", "lp", "scad"] = "l1",
         shape: float = 0,
         reach: float = 1,

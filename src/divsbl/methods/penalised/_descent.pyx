@@ -36,7 +36,8 @@ cdef class Descent(Iteration):
 
     Blocks are the design's if `grouped`, and else single columns, as rules but "l1" need. With
     "l1" it has converged at a duality gap of `tol` times the objective. With the others, when no
-    block enters and a sweep moves x by under `tol` of its norm.
+    block enters and a sweep moves x by under `tol` of its norm. With `nonnegative`, for real data,
+    x stays at or above zero, where it must start.
     """
 
     cdef const Dictionary* d
@@ -45,6 +46,7 @@ cdef class Descent(Iteration):
     cdef int T, n_blocks
     cdef Penalty penalty
     cdef double tol
+    cdef bint nonnegative
     cdef readonly double work    # columns visited so far, each at a cost of O(MT)
     cdef readonly double misfit  # ||r||^2
     cdef int* start              # (n_blocks + 1,)
@@ -60,13 +62,13 @@ cdef class Descent(Iteration):
     cdef double moved            # the last sweep's ||change of x||^2 / ||x||^2
     cdef Anderson anderson
 
-    def __init__(self, Design design, y, weights=None, *, bint grouped=False, rule="l1",
-                 double shape=0, double reach=1):
+    def __init__(self, Design design, y, weights=None, *, bint grouped=False,
+                 bint nonnegative=False, rule="l1", double shape=0, double reach=1):
         cdef int M = design.d.M, N = design.d.N, T = y.shape[1], i, j
         cdef double depth = <double> T * design.d.width
         self.d, self.T, self.n_blocks = &design.d, T, design.d.n_blocks if grouped else N
-        self.signals, self.y = y, address(y, design.typenum, M * T)
-        self.penalty = Penalty(RULES[rule], 0, shape, reach)
+        self.signals, self.y = y, address(y, design.typenum, <Py_ssize_t> M * T)
+        self.penalty, self.nonnegative = Penalty(RULES[rule], 0, shape, reach), nonnegative
         self.start = <int*> take(&self.arena, N + 1.0, sizeof(int))
         self.working = <int*> take(&self.arena, N, sizeof(int))
         self.weight, self.stride = take_doubles(&self.arena, N), take_doubles(&self.arena, N)
@@ -141,13 +143,15 @@ cdef bint survey(Descent self, const scalar* y) noexcept nogil:
     """Put a fresh r in `image`, fill `pull`, and say whether x is good enough. Cost: O(MNT).
 
     `pull` is infinite for a nonzero block, and zero for one that is content to be zero. The dual
-    point is r scaled into the set ||Phi_i^H r / w_i|| <= level.
+    point is r scaled into the set ||Phi_i^H r / w_i|| <= level, in which only the positive
+    entries count if x may not be negative.
     """
     cdef Py_ssize_t M = self.d.M, N = self.d.N, T = self.T, i, j, t
     cdef const scalar* Phi = <scalar*> self.d.Phi
     cdef scalar* x = <scalar*> self.solution
     cdef scalar* r = <scalar*> self.image
     cdef double level = self.penalty.level, top = level, norms = 0, size, pull, scale, gap
+    cdef double aligned
     cdef int width = self.d.width, entering = 0
     memcpy(r, y, sizeof(scalar) * M * T)
     for t in range(T):
@@ -157,6 +161,10 @@ cdef bint survey(Descent self, const scalar* y) noexcept nogil:
     gemm(c"C", c"N", N, T, M, 1, Phi, M, r, M, 0, <scalar*> self.gradient, N)
     self.misfit = energy(M * T, r)
     self.work += N / 2.0
+    aligned = dot(N * T * width, <double*> x, <double*> self.gradient)
+    if self.nonnegative:
+        for j in range(N * T):
+            (<double*> self.gradient)[j] = max((<double*> self.gradient)[j], 0)
     for i in range(self.n_blocks):
         size = pull = 0
         for j in range(self.start[i], self.start[i + 1]):
@@ -174,8 +182,7 @@ cdef bint survey(Descent self, const scalar* y) noexcept nogil:
         return (entering == 0 and (norms == 0 or self.moved <= power(self.tol))
                 or self.moved <= power(8 * DBL_EPSILON) and self.misfit < 1e-24)
     scale = level / top if top else 1
-    gap = (0.5 * power(1 - scale) * self.misfit + level * norms
-           - scale * dot(N * T * width, <double*> x, <double*> self.gradient))
+    gap = 0.5 * power(1 - scale) * self.misfit + level * norms - scale * aligned
     return gap <= max(self.tol, 64 * DBL_EPSILON) * (0.5 * self.misfit + level * norms)
 
 
@@ -228,6 +235,9 @@ cdef void exchange(Descent self, scalar* packed, bint inward) noexcept nogil:
 cdef double objective(Descent self, const double* state) noexcept nogil:
     cdef double total = 0, size
     cdef int k, j, first, rows
+    for j in range(self.anderson.n if self.nonnegative else 0):
+        if state[j] < 0:
+            return INFINITY
     for k in range(self.n_working):
         first, size = self.start[self.working[k]], 0
         rows = self.start[self.working[k] + 1] - first
@@ -252,11 +262,19 @@ cdef void sweep(Descent self, scalar* x) noexcept nogil:
     self.work += self.anderson.n // (self.T * self.d.width)
 
 
+cdef inline scalar allowed(Descent self, scalar value) noexcept nogil:
+    """The nearest value that x may take. Shrinking that gives the constrained minimum."""
+    if scalar is double:
+        if self.nonnegative and value < 0:
+            return 0
+    return value
+
+
 cdef inline double update_entry(Descent self, int i, scalar* x, scalar* r) noexcept nogil:
     """Minimise over a block of one number, and return the square of its move."""
     cdef Py_ssize_t M = self.d.M, j = self.start[i]
     cdef const scalar* column = <scalar*> self.d.Phi + j * M
-    cdef scalar trial = x[0] + dot(M, column, r), move
+    cdef scalar trial = allowed(self, x[0] + dot(M, column, r)), move
     cdef double size = self.weight[j] * sqrt(power(trial))
     cdef double kept = shrink(&self.penalty, size, self.stride[i])
     trial *= kept / size if kept else 0
@@ -284,8 +302,8 @@ cdef double update_block(Descent self, int i, scalar* x, scalar* r) noexcept nog
         size = length = 0
         for t in range(T):
             for j in range(rows):
-                move[j + t * rows] = (x[j + t * rows]
-                                      + gradient[j + t * rows] * (self.stride[i] / power(w[j])))
+                move[j + t * rows] = allowed(
+                    self, x[j + t * rows] + gradient[j + t * rows] * (self.stride[i] / power(w[j])))
                 size += power(move[j + t * rows]) * power(w[j])
         kept = shrink(&self.penalty, sqrt(size), self.stride[i])
         kept = kept / sqrt(size) if kept else 0

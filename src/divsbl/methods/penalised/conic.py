@@ -5,6 +5,8 @@
 where r = y - A z. A level or radius of zero gives Basis Pursuit. Each norm is a second-order cone
 (t_i, z_i), t_i >= ||z_i||, and the steps are Mehrotra's, with Nesterov-Todd scaling. About twenty
 reach nine digits whatever the conditioning, and nearly all their work is dense LAPACK.
+
+To keep z from being negative, each of its entries is set equal to the head of a cone with no tail.
 """
 
 from collections.abc import Callable, Iterator
@@ -75,7 +77,14 @@ class InteriorPoint:
     """
 
     def __init__(
-        self, A: Array, y: Array, starts: Indices, size: float, level: float, radius: float
+        self,
+        A: Array,
+        y: Array,
+        starts: Indices,
+        size: float,
+        level: float,
+        radius: float,
+        nonnegative: bool,
     ) -> None:
         checks.memory(
             "The interior-point method's workspace",
@@ -87,8 +96,13 @@ class InteriorPoint:
         self.starts, self.sizes, self.level, self.radius = starts, np.diff(starts), level, radius
         self.N, self.n = A.shape[1], len(self.sizes)
         self.depth = y.shape[1] * y.itemsize // 8  # real numbers in a row of z
-        self.cones = Cones(self.depth * (np.append(self.sizes, len(A)) if radius else self.sizes))
+        ball, signs = [len(A)] if radius else [], [0] * (self.N * self.depth * nonnegative)
+        self.cones = Cones(self.depth * np.concatenate([self.sizes, ball, signs]).astype(int))
+        self.signs = slice(self.n + len(ball), self.cones.n) if nonnegative else None
         self.primal, self.dual = size * self.cones.unit, self.cones.unit.copy()
+        if self.signs:  # the dual starts feasible, and every step keeps it so
+            self.dual[self.signs] = 0.5 / np.sqrt(self.depth * self.sizes.max())
+            self.tails(self.dual)[: self.N] = -self.dual[self.signs.start]
         self.theta = np.zeros_like(self.y)  # the multipliers of the equations
         if radius:
             self.primal[self.n], self.dual[self.n] = radius, size / radius
@@ -112,6 +126,14 @@ class InteriorPoint:
         """A view of z (N, T), with r (m, T) below it if there is a radius."""
         return point[self.cones.n :].view(self.y.dtype).reshape(-1, self.y.shape[1])
 
+    def copies(self, point: Array) -> Array:
+        """A view (N, T) of the heads that keep z from being negative."""
+        return point[self.signs].reshape(self.N, -1)
+
+    def estimate(self) -> Array:
+        """z (N, T). Its copies are never negative, though they equal it only in the end."""
+        return self.copies(self.primal) if self.signs else self.tails(self.primal)[: self.N]
+
     def residual(self, primal: Array, theta: Array) -> Array:
         """What the equations miss by. Without a radius, r = level * theta."""
         tails = self.tails(primal)
@@ -126,14 +148,19 @@ class InteriorPoint:
         objective = self.primal[: self.n].sum() + self.level * norm(self.theta) ** 2 / 2
         terms = norm(self.y) + norm(self.column_norms * self.tails(self.primal)[: self.N])
         miss = norm(self.residual(self.primal, self.theta))
+        miss += norm(self.column_norms * (self.estimate() - self.tails(self.primal)[: self.N]))
         return float(np.max([self.primal @ self.dual / objective, miss / terms]))
 
     def solution(self) -> Array:
         """z, with zeros for the blocks that are negligible and whose dual is clear of its bound."""
-        z = self.tails(self.primal)[: self.N]
+        z, least = self.estimate(), norm(self.y) * ATTAINABLE
+        if self.signs:
+            z = z * (
+                self.column_norms * z > np.minimum(norm(self.y) * self.copies(self.dual), least)
+            )
         effect = np.maximum.reduceat((self.column_norms * np.abs(z)).max(axis=1), self.starts[:-1])
         slack = self.cones.det(self.dual)[: self.n]
-        kept = effect > norm(self.y) * np.minimum(slack, ATTAINABLE)
+        kept = effect > np.minimum(norm(self.y) * slack, least)
         out: Array = z * np.repeat(kept, self.sizes)[:, None]
         return out
 
@@ -177,7 +204,20 @@ class InteriorPoint:
         """
         N, n, tails = self.N, self.n, self.tails(v)
         shift = variance[n] if self.radius else self.level
-        solve = self.normal_solver(tails[:N], variance[:n], shift)
+        spread, lean = np.repeat(variance[:n], self.sizes)[:, None], tails[:N]
+        if self.signs:  # in series with its copy, z has the covariance (K^-1 + P^-1)^-1
+            P = self.copies(variance)
+            total, share = spread + P, P / (spread + P)
+            pull = lean / total
+            stretch = 1 + self.per_block(lean * pull)
+            spread, lean = spread * share, lean * share / np.sqrt(stretch)
+        solve = self.normal_solver(lean, spread, shift)
+
+        def tie(gap: Array) -> Array:
+            """(K + P)^-1 gap, where K = variance + v v^T is the part of W^2 for z."""
+            out: Array = gap / total - pull * self.per_block(pull * gap) / stretch
+            return out
+
         if self.radius:  # eliminating the dual's head takes one rank off them
             border, corner = v[n] * tails[N:], v[n] ** 2 - shift
             response = solve(border) * (shift / v[n] ** 2)
@@ -185,6 +225,9 @@ class InteriorPoint:
 
         def correct(primal: Array, d_theta: Array, d_dual: Array) -> None:
             miss = self.residual(primal, self.theta + d_theta)
+            if self.signs:
+                gap = self.copies(primal) - self.tails(primal)[:N]
+                miss -= self.A @ (gap - P * tie(gap))
             if self.radius:
                 excess = primal[n] - self.radius
                 more = solve(miss + border * (excess / corner))
@@ -194,33 +237,49 @@ class InteriorPoint:
             else:
                 more = solve(miss)
             d_theta += more
-            self.tails(d_dual)[:N] -= (more.conj().T @ self.A).conj().T
+            push = (more.conj().T @ self.A).conj().T
+            if self.signs:
+                net = tie(gap + P * push)
+                self.copies(d_dual)[:] += net - push
+                push = net
+            self.tails(d_dual)[:N] -= push
 
         return correct
+
+    def per_block(self, values: Array) -> Array:
+        """The sum of `values` (N, T) over each block, repeated for its rows as (N, 1)."""
+        sums = np.add.reduceat(values.sum(axis=1), self.starts[:-1])
+        return np.repeat(sums, self.sizes)[:, None]
 
     def normal_solver(self, v: Array, variance: Reals, shift: float) -> Callable[[Array], Array]:
         """The map b -> (shift + sum_i A_i (variance_i + v_i v_i^T) A_i^H)^-1 b, for b (m, T).
 
+        `variance` is (N, 1), or (N, T) if each signal has its own.
         The terms in v are linear over the reals only. So the rest is factored first, and whitening
         by that factor leaves I + B^T B, with one real row of B for each block.
         """
         A, (m, T), n = self.A, self.y.shape, self.n
         if self.depth == 1 and n == self.N:  # real scalars, so all of it is diagonal
-            return _inverse(A * np.sqrt(variance + v[:, 0] ** 2), shift)
-        R = _factor(A * np.sqrt(np.repeat(variance, self.sizes)), shift)
-        (trtrs,) = get_lapack_funcs(["trtrs"], [R])
+            return _inverse(A * np.sqrt(variance + v**2).T, shift)
+        factors = [_factor(A * np.sqrt(column), shift) for column in variance.T]
+        (trtrs,) = get_lapack_funcs(["trtrs"], factors)
+
+        def whiten(b: Array, trans: int = 0) -> Array:
+            """R^-1 b or R^-H b, for a b whose last axis counts the signals."""
+            parts = zip(factors, np.split(b, len(factors), axis=-1), strict=True)
+            white = [trtrs(R, a.reshape(m, -1), True, trans)[0].reshape(a.shape) for R, a in parts]
+            return np.concatenate(white, axis=-1)
+
         terms = A[:, :, None] * v
         if n < self.N:
             terms = np.add.reduceat(terms, self.starts[:-1], axis=1)
-        white = trtrs(R, terms.reshape(m, -1), lower=True)[0].reshape(m, n, T)
-        B = np.ascontiguousarray(white.transpose(1, 0, 2)).view(float).reshape(n, -1)
+        B = np.ascontiguousarray(whiten(terms).transpose(1, 0, 2)).view(float).reshape(n, -1)
         inverse = _inverse(B if n < B.shape[1] else B.T, 1)
 
         def solve(b: Array) -> Array:
-            u = np.ascontiguousarray(trtrs(R, b, lower=True)[0]).view(float).ravel()
+            u = np.ascontiguousarray(whiten(b)).view(float).ravel()
             u = u - inverse(B @ u) @ B if n < B.shape[1] else inverse(u)
-            out: Array = trtrs(R, u.view(b.dtype).reshape(m, T), lower=True, trans=2)[0]
-            return out
+            return whiten(u.view(b.dtype).reshape(m, T), trans=2)
 
         return solve
 

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.linalg import norm
-from scipy.linalg import svd
+from scipy.linalg import lstsq, svd
 
 from divsbl._core import Design
 from divsbl._typing import Array, Reals
@@ -25,13 +25,16 @@ RANK = 1e-9
 TIGHT = 1e-4
 # The interior-point method resolves weights this many times above or below those that matter.
 SPREAD = 1e6
+# A penalty of this share of the least that gives x = 0 is as good as none.
+VANISHING = 1e-10
 
 
 class MixedNorm:
     """Solvers for one Phi and `weights` w, over the design's blocks if `grouped`, else entries."""
 
-    def __init__(self, design: Design, weights: Reals, grouped: bool) -> None:
+    def __init__(self, design: Design, weights: Reals, grouped: bool, nonnegative: bool) -> None:
         self.design, self.weights, self.grouped = design, weights, grouped
+        self.nonnegative = nonnegative
         self.starts = design.starts if grouped else np.arange(design.shape[1] + 1, dtype=np.intc)
 
     def norms(self, x: Array) -> Reals:
@@ -41,12 +44,18 @@ class MixedNorm:
 
     def top_level(self, y: Array) -> float:
         """The least penalty at which x = 0."""
-        return float(self.norms((y.conj().T @ self.design.matrix / self.weights).T).max())
+        pull = (y.conj().T @ self.design.matrix / self.weights).T
+        return float(self.norms(self.allowed(pull)).max())
+
+    def allowed(self, x: Array) -> Array:
+        return np.maximum(x, 0) if self.nonnegative else x
 
     def descent(self, y: Array, start: Array | None = None) -> Descent:
-        descent = Descent(self.design, y, self.weights, grouped=self.grouped)
+        descent = Descent(
+            self.design, y, self.weights, grouped=self.grouped, nonnegative=self.nonnegative
+        )
         if start is not None:
-            descent.x[:] = start
+            descent.x[:] = self.allowed(start)
         return descent
 
     def penalised(self, y: Array, level: float, tol: float, start: Array | None) -> Iterates:
@@ -96,14 +105,14 @@ class MixedNorm:
         rank = np.count_nonzero(s > RANK * s[0])
         return U[:, :rank], s[:rank], Vh[:rank]
 
-    def radius_for(self, y: Array, noise: float) -> float:
-        """The residual that a good fit leaves, for a y of unit RMS. It can always be reached.
+    def radius_for(self, y: Array, noise: float, variance: float) -> float:
+        """The residual that a good fit leaves, for entries of x with this `variance`.
 
         That is all of y along directions too weak to lift x above the noise, and about a third of
         the noise along the others.
         """
-        (M, N), (U, s, _) = self.design.shape, self.range
-        strong = U[:, s**2 * M / N > noise]
+        U, s, _ = self.range
+        strong = U[:, s**2 * variance > noise]
         rest = norm(y - strong @ (strong.conj().T @ y))
         return float(np.sqrt(rest**2 + strong.shape[1] * y.shape[1] * noise / 3))
 
@@ -119,7 +128,22 @@ class MixedNorm:
         return clipped
 
     def interior(self, y: Array, tol: float, level: float = 0, radius: float = 0) -> Iterates:
-        """Solve either problem within Phi's range; the rest of y is residual whatever x is."""
+        """Solve either by the interior-point method. A radius out of reach gives the best fit."""
+        if self.nonnegative and not level:  # then only a solve can tell what is in reach
+            least = VANISHING * self.top_level(y)
+            if not least:
+                yield np.zeros((len(self.weights), y.shape[1])), True
+            for x, done in self.within_range(y, tol, least, 0):
+                if done and norm(y - self.design.matrix @ x) < radius:
+                    break
+                yield self.polished(x, y, radius) if done else x, done
+            else:
+                return
+        for x, done in self.within_range(y, tol, level, radius):
+            yield self.polished(x, y, radius) if done and not level else x, done
+
+    def within_range(self, y: Array, tol: float, level: float, radius: float) -> Iterates:
+        """Work within Phi's range; the rest of y is residual whatever x is."""
         U, s, Vh = self.range
         inside, weights = U.conj().T @ y, self.tamed(len(s), level / norm(y))[:, None]
         radius = np.sqrt(max(radius**2 - norm(y - U @ inside) ** 2, 0))
@@ -127,9 +151,30 @@ class MixedNorm:
         ridge_fit = Vh.conj().T @ (inside * (s / (s**2 + damping**2))[:, None])
         if norm(inside) <= max(radius, RANK * norm(y)):
             yield np.zeros_like(ridge_fit), True
-        if len(s) == self.design.shape[1] and not (level or radius):
+        if len(s) == self.design.shape[1] and not (level or radius or self.nonnegative):
             yield ridge_fit, True  # least squares has only one solution
         size = self.norms(ridge_fit * weights).max()
         A = s[:, None] * Vh / weights.T
-        for z, done in InteriorPoint(A, inside, self.starts, size, level, radius).iterates(tol):
+        search = InteriorPoint(A, inside, self.starts, size, level, radius, self.nonnegative)
+        for z, done in search.iterates(tol):
             yield z / weights, done
+
+    def polished(self, x: Array, y: Array, radius: float) -> Array:
+        """Move x toward least squares on its support, until ||r|| is down to `radius`.
+
+        The interior-point method's error is relative to ||y||, and can be large beside the radius.
+        """
+        Phi, move = self.design.matrix, np.zeros_like(x)
+        r = y - Phi @ x
+        excess = norm(r) ** 2 - radius**2
+        if excess <= 0:
+            return x
+        for signal in range(y.shape[1]) if self.nonnegative else [slice(None)]:
+            used = x[:, signal].reshape(len(x), -1).any(axis=1)
+            if used.any():
+                fit = lstsq(Phi[:, used], r[:, signal], RANK, lapack_driver="gelsy")
+                move[used, signal] = fit[0]
+        gain = float(norm(Phi @ move)) ** 2
+        if gain < excess / 2:  # the radius is out of reach
+            return x
+        return self.allowed(x + (1 - np.sqrt(max(1 - excess / gain, 0))) * move)

@@ -2,9 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -14,54 +15,68 @@ from divsbl._result import Result
 from divsbl._task import Task
 from divsbl._typing import Array, Reals
 from divsbl.methods.base import Method
-from divsbl.methods.noise import NeedsNoise
 from divsbl.methods.penalised._descent import Descent
 from divsbl.methods.penalised.convex import Iterates, MixedNorm
-from divsbl.methods.validation import Folds
+from divsbl.methods.screening import Screened
+from divsbl.methods.validation import Validation, rough_fit
 
 # The penalties that cross-validation tries, as shares of the least at which x = 0.
 SHARES = 10 ** (-np.arange(1, 43) / 6)
-# The Lasso that starts a concave penalty stops at this tolerance.
-START_TOL = 1e-2
-# Fits on a path stop at this tolerance or number of steps.
-ROUGH_TOL = 1e-2
-ROUGH_STEPS = 8
+# A residual within this factor of `epsilon`, or under this share of ||y||, meets that bound.
+SLACK, ROUNDING = 1.0001, 1e-13
 
 
 @dataclass(eq=False, kw_only=True)
-class Lasso(Method):
-    """Minimises ||y - Phi x||^2 / 2 + penalty * ||x||_1."""
+class Penalised(Screened):
+    """Minimises ||y - Phi x||^2 / 2 + penalty * sum_i ||x_i||, or a subclass's own sum."""
 
     max_iter: int = 10_000
     tol: float = 1e-6
     penalty: float | None = None
+    scale: Any = None
 
     takes = ("joint", "init")
+    estimates = ()
+    nonnegative = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.penalty is None:
-            self.folds = Folds(self.design)
-            weights, self.log_unit = np.ones(self.design.shape[1]), 0.0
-        else:
-            self.penalty = checks.number("penalty", self.penalty)
-            weights, self.log_unit = _caller_weights(self.design)
-        self.norm = MixedNorm(self.design, weights, self.fixed_blocks)
-
-    def fit(self, task: Task) -> Result:
-        start = _start(task)
         if self.penalty is not None:
-            return _run(self, task, self.iterates(task, self.level(task), start))
-        thresholds = SHARES * self.norm.top_level(task.y)
-        count = self.folds.choose(task, partial(self.path, task, thresholds), len(thresholds))
-        thresholds = thresholds[:count]
-        if start is None:
-            *_, start = self.path(task, thresholds[::-2][::-1], self.design, task.y)
-        return _run(self, task, self.iterates(task, self.level_at(thresholds[-1]), start))
+            self.penalty = checks.number("penalty", self.penalty)
+        if self.scale is None:
+            self.scale = "columns" if self.penalty is None else "same"
+        if not isinstance(self.scale, str):
+            raise TypeError(f"method={self.name!r} takes scale='columns' or 'same', not an array.")
+        weights, self.log_unit = _caller_weights(self.design)
+        if self.scale == "columns":
+            weights = np.ones_like(weights)
+        self.norm = MixedNorm(self.design, weights, self.fixed_blocks, self.nonnegative)
 
-    def level(self, task: Task) -> float:
-        """The stated penalty in the solver's units."""
-        return _rescale(self.penalty or 0, -np.log(task.scale) - self.log_unit)
+    def needs_noise(self) -> bool:
+        return self.penalty is None
+
+    def trusts_faint_columns(self) -> bool:
+        return bool(self.scale == "columns")
+
+    def fit_screened(self, task: Task, validation: Validation) -> Result:
+        penalty, start = self.penalty, _start(task)
+        if penalty is None and validation.survey.fits_y and not validation.is_exact_by_omp:
+            penalty = 0.0  # x is dense, so a penalty could only bias it
+        if penalty is None:
+            thresholds = SHARES * self.norm.top_level(task.y)
+            count = len(thresholds)
+            if not validation.is_exact:
+                count = validation.choose(partial(self.path, task, thresholds), count)
+            start = self.warm_start(task, thresholds[count - 1]) if start is None else start
+            level = self.level_at(thresholds[count - 1])
+            penalty = level and float(np.exp(min(np.log(level) - self.log_factor(task), 700)))
+        else:
+            level = _rescale(penalty, self.log_factor(task))
+        return _run(self, task, self.iterates(task, level, start), penalty=penalty)
+
+    def log_factor(self, task: Task) -> float:
+        """The logarithm of what turns the caller's penalty into the solver's level."""
+        return float(-np.log(task.scale) - self.log_unit)
 
     def level_at(self, threshold: float) -> float:
         """The level at which a unit column enters when its correlation reaches `threshold`."""
@@ -70,11 +85,27 @@ class Lasso(Method):
     def iterates(self, task: Task, level: float, start: Array | None) -> Iterates:
         return self.norm.penalised(task.y, level, self.tol, start)
 
+    def warm_start(self, task: Task, threshold: float) -> Array:
+        """A rough Lasso at `threshold`, reached from x = 0 in three steps a decade."""
+        descent, top = self.norm.descent(task.y), self.norm.top_level(task.y)
+        thresholds = threshold * 10 ** (np.arange(21, -1, -1) / 3)
+        for level in thresholds[thresholds < 0.99 * top]:
+            rough_fit(task, descent, level)
+        return descent.x
+
     def path(self, task: Task, thresholds: Reals, design: Design, y: Array) -> Iterator[Array]:
-        """Rough fits on unit columns, each started from the one before."""
-        descent = Descent(design, y, grouped=self.fixed_blocks)
+        """Rough fits on a fold, each started from the one before."""
+        weights = self.norm.weights[design.columns]
+        descent = MixedNorm(design, weights, self.fixed_blocks, self.nonnegative).descent(y)
         for threshold in thresholds:
-            yield _rough_fit(task, descent, threshold)
+            yield rough_fit(task, descent, threshold)
+
+
+@dataclass(eq=False, kw_only=True)
+class Lasso(Penalised):
+    """Minimises ||y - Phi x||^2 / 2 + penalty * ||x||_1."""
+
+    nonnegative: bool = False
 
 
 @dataclass(eq=False, kw_only=True)
@@ -86,11 +117,11 @@ class GroupLasso(Lasso):
 
 
 @dataclass(eq=False, kw_only=True)
-class Concave(Lasso):
+class Concave(Penalised):
     """A concave penalty has local minima; this finds the one below the Lasso's solution."""
 
     @abstractmethod
-    def descent(self, design: Design, y: Array, weights: Reals | None = None) -> Descent:
+    def descent(self, design: Design, y: Array, weights: Reals) -> Descent:
         """Coordinate descent with this penalty."""
 
     def threshold_at(self, level: float) -> float:
@@ -102,12 +133,7 @@ class Concave(Lasso):
             yield from super().iterates(task, 0, None)
             return
         if start is None:
-            for start, done in self.norm.penalised(
-                task.y, self.threshold_at(level), START_TOL, None
-            ):
-                yield start, False
-                if done:
-                    break
+            start = self.warm_start(task, self.threshold_at(level))
         descent = self.descent(self.design, task.y, self.norm.weights)
         x = descent.x
         x[:] = start
@@ -116,11 +142,11 @@ class Concave(Lasso):
             yield x, descent.advance(1)
 
     def path(self, task: Task, thresholds: Reals, design: Design, y: Array) -> Iterator[Array]:
-        descent = self.descent(design, y)
+        descent = self.descent(design, y, self.norm.weights[design.columns])
         lassos = super().path(task, thresholds, design, y)
         for threshold, start in zip(thresholds, lassos, strict=True):
             descent.x[:] = start
-            yield _rough_fit(task, descent, self.level_at(threshold))
+            yield rough_fit(task, descent, self.level_at(threshold))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -135,12 +161,11 @@ class Lp(Concave):
             raise ValueError(f"p must be between 0 and 1, not {self.p}; p = 1 is method='lasso'.")
         super().__post_init__()
 
-    def descent(self, design: Design, y: Array, weights: Reals | None = None) -> Descent:
+    def descent(self, design: Design, y: Array, weights: Reals) -> Descent:
         return Descent(design, y, weights, rule="lp", shape=self.p)
 
-    def level(self, task: Task) -> float:
-        log_factor = (self.p - 2) * np.log(task.scale) - self.p * self.log_unit
-        return _rescale(self.penalty or 0, log_factor)
+    def log_factor(self, task: Task) -> float:
+        return float((self.p - 2) * np.log(task.scale) - self.p * self.log_unit)
 
     def level_at(self, threshold: float) -> float:
         p = self.p
@@ -162,8 +187,8 @@ class Scad(Concave):
             raise ValueError(f"a must be above 2, not {self.a}.")
         super().__post_init__()
 
-    def descent(self, design: Design, y: Array, weights: Reals | None = None) -> Descent:
-        reach = _rescale(1, 2 * self.log_unit)
+    def descent(self, design: Design, y: Array, weights: Reals) -> Descent:
+        reach = _rescale(1, 2 * self.log_unit) if self.scale == "same" else 1
         return Descent(design, y, weights, rule="scad", shape=min(self.a, 1e50), reach=reach)
 
 
@@ -178,19 +203,21 @@ class Bp(Method):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.norm = MixedNorm(self.design, _caller_weights(self.design)[0], grouped=False)
+        weights = _caller_weights(self.design)[0]
+        self.norm = MixedNorm(self.design, weights, grouped=False, nonnegative=False)
 
     def fit(self, task: Task) -> Result:
         return _run(self, task, self.norm.interior(task.y, self.tol))
 
 
 @dataclass(eq=False, kw_only=True)
-class Bpdn(NeedsNoise):
+class Bpdn(Screened):
     """Minimises ||x||_1 subject to ||y - Phi x|| <= epsilon."""
 
     max_iter: int = 10_000
     tol: float = 1e-6
     epsilon: float | None = None
+    nonnegative: bool = False
 
     def __post_init__(self) -> None:
         if self.epsilon is not None:
@@ -198,21 +225,36 @@ class Bpdn(NeedsNoise):
             if self.noise_var is not None:
                 raise ValueError("Give epsilon or noise_var, which sets it; not both.")
         super().__post_init__()
-        self.norm = MixedNorm(self.design, _caller_weights(self.design)[0], self.fixed_blocks)
+        weights = _caller_weights(self.design)[0]
+        self.norm = MixedNorm(self.design, weights, self.fixed_blocks, self.nonnegative)
 
     def needs_noise(self) -> bool:
         return self.epsilon is None
 
-    def fit(self, task: Task) -> Result:
-        noise = self.noise(task) if self.epsilon is None else None
+    def trusts_faint_columns(self) -> bool:
+        return False
+
+    def shortfall(self) -> str:
+        if self.epsilon is None:
+            return super().shortfall()
+        return f"found no x that meets epsilon={self.epsilon:g}, or {super().shortfall()}"
+
+    def fit_screened(self, task: Task, validation: Validation) -> Result:
+        noise = self.noise(validation) if self.epsilon is None else None
         if noise is None:
             radius = (self.epsilon or 0) / task.scale
         elif self.noise_var is None:
-            radius = self.norm.radius_for(task.y, noise)
+            radius = self.norm.radius_for(task.y, noise, validation.variance)
         else:
             radius = float(np.sqrt(task.y.size * noise))
         iterates = self.norm.constrained(task.y, radius, self.tol, _start(task))
-        return _run(self, task, iterates, noise)
+        fit = _run(self, task, iterates, noise=noise, epsilon=self.epsilon or radius * task.scale)
+        x = task.to_solver(fit.x).reshape(-1, task.y.shape[1])
+        miss = float(np.linalg.norm(task.y - self.design.matrix @ x))
+        if miss <= SLACK * radius + ROUNDING * (np.linalg.norm(task.y) + np.linalg.norm(x)):
+            return fit
+        converged = fit.converged and self.epsilon is None
+        return replace(fit, converged=converged, epsilon=miss * task.scale)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -241,20 +283,14 @@ class _Stepper:
         return self.converged or self.n_iter < goal
 
 
-def _run(method: Method, task: Task, iterates: Iterates, noise: float | None = None) -> Result:
+def _run(method: Method, task: Task, iterates: Iterates, **fields: Any) -> Result:
     stepper = _Stepper(iterates)
 
     def report() -> Result:
-        return task.result(stepper.x, stepper.n_iter, stepper.converged, noise=noise)
+        return task.result(stepper.x, stepper.n_iter, stepper.converged, **fields)
 
     task.run(stepper, method.max_iter, report)
     return report()
-
-
-def _rough_fit(task: Task, descent: Descent, level: float) -> Array:
-    descent.aim(level, ROUGH_TOL)
-    task.run(descent, descent.n_iter + ROUGH_STEPS)
-    return descent.x
 
 
 def _start(task: Task) -> Array | None:

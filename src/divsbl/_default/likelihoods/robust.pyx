@@ -25,7 +25,7 @@ cdef double STRENGTH = 5       # good measurements that the prior on the shares 
 cdef double RARE = 0.07        # and measurements at each other scale
 # The data tell neighbouring scales apart so poorly that EM would take a hundred iterations to fill
 # them. So the second scale gets this share of the first's count in advance, and each later one a
-# fifth of that. Student's t noise then costs about a tenth more error than if it were known.
+# third of that. Student's t noise then costs about a tenth more error than if it were known.
 cdef double ADVANCE = 0.04
 cdef double MOST_SHARE = 0.5   # past this, the outliers would be the noise
 # A median error this many times too large means that x is wrong, and not most of y. Were those
@@ -130,7 +130,7 @@ cdef void learn_scales(Robust* self, const Linear* linear) noexcept nogil:
         if k == NEAR:
             ratio = max(pow(largest / self.variance[k - 1], 1.0 / (SCALES - NEAR)), RATIO)
         self.variance[k] = ratio * self.variance[k - 1]
-        self.share[k] = self.count[k] + RARE + ADVANCE * self.count[0] * pow(0.2, k - 1)
+        self.share[k] = self.count[k] + RARE + ADVANCE * self.count[0] / pow(RATIO, k - 1)
     for k in range(SCALES):
         good, bad = good + (k < GOOD) * self.share[k], bad + (k >= GOOD) * self.share[k]
     share = min(bad / (good + bad), MOST_SHARE)
@@ -140,11 +140,12 @@ cdef void learn_scales(Robust* self, const Linear* linear) noexcept nogil:
 
 cdef void learn_and_move(Robust* self, Linear* linear, double step) noexcept nogil:
     cdef Py_ssize_t k
-    learn_scales(self, linear)
     for k in range(linear.T):
         self.doubt[k] = max(median_error(self, linear, k * linear.d.M, linear.d.M, linear.noise)
                             / LAGGING, 1)
-    match_mixture(self, linear)
+    for _ in range(2):  # the shares would otherwise lag behind x, whose rest ends the iteration
+        learn_scales(self, linear)
+        match_mixture(self, linear)
     move_sites(&self.rows, linear, step)
 
 

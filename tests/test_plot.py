@@ -81,6 +81,14 @@ def test_image_refuses_what_it_cannot_draw(fit, ax):
         plot.image(replace(fit, std=None), (6, 8))
 
 
+def test_under_a_basis_the_variances_are_the_coefficients(ax):
+    fit = divsbl.solve(PROBLEM.Phi, PROBLEM.y, basis=np.eye(48, 40))
+    assert list(drawn(plot.estimate(fit, ax=ax))) == ["estimate", "± 2 std"]
+    axes = plot.variances(fit, ax=Figure().add_subplot())
+    assert axes.get_xlabel() == "coefficient"
+    assert axes.get_xlim()[1] == pytest.approx(40, abs=1)
+
+
 def test_convergence(ax):
     history = []
     fit = divsbl.solve(PROBLEM.Phi, PROBLEM.y, callback=history.append)

@@ -26,7 +26,8 @@ def estimate(
 ) -> Axes:
     """Draw x with a band of two standard deviations, over the probability of being nonzero.
 
-    Complex values are shown by their modulus. What the method does not estimate is left out.
+    Complex values are shown by their modulus. What the method does not estimate is left out, and
+    so is the probability under a basis, where it describes the coefficients.
 
     Parameters
     ----------
@@ -63,7 +64,7 @@ def estimate(
         axes.fill_between(entries, low, x + width, color="C0", alpha=0.3, lw=0, label="± 2 std")
     if true is not None:
         axes.plot(entries, shown(true), ".", color="black", markersize=3, label="truth", zorder=4)
-    if fit.p_nonzero is not None:
+    if fit.p_nonzero is not None and fit.coefficients is None:
         axes.fill_between(
             entries,
             _column(fit.p_nonzero, signal),
@@ -131,7 +132,7 @@ def image(
 
 
 def variances(fit: Result, *, signal: int | None = None, ax: Any = None) -> Axes:
-    """Draw the learned variance of each entry, with every second preset block shaded.
+    """Draw the learned variance of each entry or coefficient, with every second preset block shaded.
 
     Heights go as the square root, so that a few large variances do not hide the rest.
 
@@ -173,7 +174,7 @@ def variances(fit: Result, *, signal: int | None = None, ax: Any = None) -> Axes
     axes.set_yscale("function", functions=(lambda v: np.sqrt(np.maximum(v, 0)), np.square))
     axes.set_yticks([float(f"{top * share:.1g}") for share in (0, 0.04, 0.25, 0.7)])
     axes.set_ylim(0, top)
-    return _finish(axes, "entry", "variance")
+    return _finish(axes, "entry" if fit.coefficients is None else "coefficient", "variance")
 
 
 def convergence(

@@ -94,7 +94,7 @@ class EdgeIteration:
         pattern = system.prior.uncertainty(self.error.planes(system)).reshape(shape)
         # A prior under strain is that much too sure. A complex image's draw is too wide across
         # its phase, where the prior's variance has a floor.
-        factor = np.clip(self._strain(), 0.7, 3) / self.frame.C**0.5
+        factor = np.clip(self._strain(self.mean.planes(system)), 0.7, 3) / self.frame.C**0.5
         variances = factor * pixel_variances(squares, pattern, observed, self.frame.window(150))
         if not observed.all():
             variances += hole_variances(self.mean.x.reshape(shape) * system.norm, observed)
@@ -150,10 +150,10 @@ class EdgeIteration:
 
         Left alone, the prior of a sparse image shrinks too slowly, and that of a faint one too far.
         """
-        system = self.system
-        gain = np.clip((self._strain() / STRAIN) ** 0.5, 0.5, 1.5) if self.n_iter > 1 else 1
+        system, mean = self.system, self.mean.planes(self.system)
+        gain = np.clip((self._strain(mean) / STRAIN) ** 0.5, 0.5, 1.5) if self.n_iter > 1 else 1
         reweighting = min((self.n_iter - 1) / WARM_UP, 1)
-        system.prior.learn(self.mean.planes(system), self.error.planes(system), reweighting, gain)
+        system.prior.learn(mean, self.error.planes(system), reweighting, gain)
         noise = self._next_noise()
         change = noise**0.5 - system.noise**0.5
         add(self.error.residual, change, self.probe.white)
@@ -165,9 +165,8 @@ class EdgeIteration:
         overlap = float(np.vdot(self.probe.white, self.error.residual).real)
         return float(overlap / (self.M * self.system.noise**0.5))
 
-    def _strain(self) -> float:
+    def _strain(self, planes: Array) -> float:
         """x^T W^T P W x over the fit's degrees of freedom. The evidence peaks where it is 1."""
-        planes = self.mean.planes(self.system)
         energy = max(float(np.vdot(planes, self.system.prior.apply(planes))), 0)
         return energy / max((1 - self._unfitted()) * self.M, 1)
 

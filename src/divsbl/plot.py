@@ -112,9 +112,7 @@ def image(
     x, std = _column(fit.x, signal), _column(fit.std, signal)
     sizes = [checks.integer("Each size in shape", size) for size in np.ravel(shape).tolist()]
     if len(sizes) not in (2, 3) or math.prod(sizes) != len(x):
-        raise ValueError(
-            f"shape must be two or three sizes whose product is {len(x)}, not {shape}."
-        )
+        raise ValueError(f"shape must be 2 or 3 sizes whose product is {len(x)}, not {shape}.")
     if ax is None:
         from matplotlib import pyplot
 

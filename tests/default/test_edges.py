@@ -63,6 +63,13 @@ def test_units_and_an_offset_change_nothing(small, a, b, offset):
     assert other.noise_var / b**2 == pytest.approx(fit.noise_var, rel=0.02)
 
 
+@pytest.mark.parametrize("mean", [1, 30])
+def test_patterns_with_a_mean_serve_as_well(small, mean):
+    Phi, y, fit = small
+    other = solve(Phi + mean, y + mean * SMALL.sum(), SMALL.shape)
+    assert nmse(other.x, SMALL.ravel()) < 1.5 * nmse(fit.x, SMALL.ravel())
+
+
 @pytest.mark.parametrize("deviation", [0.04, 0.1, 0.4])
 def test_denoising_learns_the_noise(deviation):
     Phi, y = sparse.eye_array(PHOTO.size), noisy(PHOTO, deviation)

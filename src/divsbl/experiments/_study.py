@@ -159,10 +159,11 @@ class Study:
 def _attempt(numbered: tuple[int, Trial], tick: Tick) -> tuple[int, Outcome]:
     index, trial = numbered
     problem, fits = trial.draw(), []
+    options: dict[str, Any] = {"L": problem.L} | trial.options
     start = thread_time()
     for y in problem.y.reshape(len(problem.y), -1).T:  # singly, so that Ctrl-C is heard between
         tick(0)
-        fits.append(solve(problem.Phi, y, **{"L": problem.L} | trial.options))
+        fits.append(solve(problem.Phi, y, **options))
     seconds = thread_time() - start
     x = np.column_stack([fit.x for fit in fits]).reshape(problem.x.shape)
     scores = {

@@ -10,7 +10,7 @@ EVEN_PART = 0.22
 
 
 def pixel_variances(squares: Reals, pattern: Reals, observed: Array, width: float) -> Reals:
-    """Scale `pattern` so that it averages, in a window of deviation `width`, to the draw's `squares`.
+    """Scale `pattern` to the draw's `squares`, in a Gaussian window of deviation `width`.
 
     All three are shaped like the image. Pixels that are `observed` are averaged apart from the
     others, whose error is far larger.

@@ -8,8 +8,9 @@ import numpy as np
 
 from divsbl._default.edges.error_bars import hole_variances, pixel_variances
 from divsbl._default.edges.frame import Frame
-from divsbl._default.edges.posterior import Fit, Product, System, add, power
+from divsbl._default.edges.posterior import Fit, System, add, power
 from divsbl._default.edges.prior import Prior
+from divsbl._default.edges.probe import Probe
 from divsbl._typing import Array, Reals
 
 # For each fit, the most steps of conjugate gradients in an iteration, and the squared distance
@@ -24,35 +25,11 @@ LEAST_NOISE = 1e-12  # of the data's variance: the planes are in single precisio
 SETTLED = 1.06  # the most by which the error's variance may still fall in the last iteration
 
 
-class Probe:
-    """What a few products tell of Phi (M, N). It serves every y.
-
-    `white` (M,) is noise of unit variance in each part, and `response` is Phi^H of it. `norm` is
-    the RMS of the column norms, and `flat` is Phi / `norm` times an image of ones.
-    """
-
-    def __init__(self, product: Product, live: Array, N: int, dtype: np.dtype[np.generic]) -> None:
-        rng, C = np.random.default_rng(0), dtype.itemsize // 8
-        # Signs estimate a trace best. The jitter keeps a column's entries from cancelling.
-        parts = rng.choice([-1.0, 1.0], len(live) * C) * rng.uniform(0.9, 1.1, len(live) * C)
-        self.white = (parts / np.mean(parts**2) ** 0.5).view(dtype) * live
-        self.response = product(self.white, True)
-        largest = np.abs(self.response).max()
-        self.norm = largest and largest * (power(self.response / largest) / (N * C)) ** 0.5
-        self.flat = product(np.full(N, 1 / (self.norm or 1), dtype), False)
-
-
 class EdgeIteration:
     """One solve, as a `Stepper`, for a y (M,) of unit RMS and a Phi that is not zero."""
 
     def __init__(
-        self,
-        product: Product,
-        probe: Probe,
-        y: Array,
-        shape: tuple[int, ...],
-        noise_var: float | None,
-        tol: float,
+        self, probe: Probe, y: Array, shape: tuple[int, ...], noise_var: float | None, tol: float
     ) -> None:
         self.n_iter, self.converged, self.tol, self.probe = 0, False, tol, probe
         self.frame = frame = Frame(shape, y.dtype)
@@ -72,8 +49,8 @@ class EdgeIteration:
         # The means may vary a hundred times more than a white image that explained y would.
         noise, mean_precision = 0.03, 0.01 * frame.share * frame.N / rows
         prior = Prior(frame, START * noise, mean_precision, np.random.default_rng(1))
-        self.system = System(product, probe.response, probe.norm, prior, noise)
-        self.mean = Fit(y, product(y, True))
+        self.system = System(probe, prior, noise)
+        self.mean = Fit(y, probe.product(y, True))
         self.error = Fit(probe.white * noise**0.5, probe.response * noise**0.5)
         self._spread = np.inf  # the error's sum of squares
         self._is_behind = False  # whether the fits' lag holds the noise up: then they get no slack
@@ -89,7 +66,7 @@ class EdgeIteration:
     def std(self) -> Reals:
         """The standard deviation of each pixel (N,)."""
         system, shape = self.system, self.frame.shape
-        observed = system.observed.reshape(shape)
+        observed = self.probe.observed.reshape(shape)
         squares = np.abs(self.error.x * system.norm).reshape(shape) ** 2
         pattern = system.prior.uncertainty(self.error.planes(system)).reshape(shape)
         # A prior under strain is that much too sure. A complex image's draw is too wide across

@@ -7,6 +7,7 @@ py.install_sources(
   'method.py',
   'posterior.py',
   'prior.py',
+  'probe.py',
   subdir: 'divsbl/_default/edges',
 )
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from divsbl._default.edges.frame import workspace
-from divsbl._default.edges.iteration import EdgeIteration, Probe
+from divsbl._default.edges.iteration import EdgeIteration
+from divsbl._default.edges.probe import Probe
 from divsbl._input import checks
 from divsbl._result import Result
 from divsbl._task import Task
-from divsbl._typing import Array
 from divsbl.methods.base import Method
 
 
@@ -35,21 +35,15 @@ class Edges(Method):
             workspace(self.shape, M) * self.design.dtype.itemsize // 8,
             "Solve it in parts, such as a volume slice by slice.",
         )
-        self.probe = Probe(self.product, np.ones(M, bool), N, self.design.dtype)
-
-    def product(self, x: Array, adjoint: bool) -> Array:
-        return np.ascontiguousarray(self.design.operator.apply(x[:, None], adjoint)[:, 0])
+        self.probe = Probe(self.design.operator, self.design.dtype, np.ones(M, bool))
 
     def fit(self, task: Task) -> Result:
-        y, probe, N = task.y[:, 0], self.probe, self.design.shape[1]
-        if not probe.norm:  # Phi is zero, so all of y is noise
+        y, N = task.y[:, 0], self.design.shape[1]
+        if not self.probe.norm:  # Phi is zero, so all of y is noise
             x = np.zeros((N, 1), y.dtype)
             return task.result(x, 0, True, variance=np.zeros(N), noise=1.0, model="edges")
-        if not y.all():
-            # Rows that a mask has set to zero, in Phi and in y, would say that there is no noise.
-            live = (y != 0) | (self.product(probe.response / probe.norm / probe.norm, False) != 0)
-            probe = probe if live.all() else Probe(self.product, live, N, y.dtype)
-        iteration = EdgeIteration(self.product, probe, y, self.shape, task.noise_var, self.tol)
+        probe = self.probe.without_masked_rows(y)
+        iteration = EdgeIteration(probe, y, self.shape, task.noise_var, self.tol)
 
         def report() -> Result:
             fit = task.result(

@@ -1,16 +1,12 @@
 """The posterior of an image under fixed covariances, by conjugate gradients in the space of x."""
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 import numpy as np
 import scipy
 
 from divsbl._default.edges import _blocks
 from divsbl._default.edges.prior import Prior
+from divsbl._default.edges.probe import Probe
 from divsbl._typing import Array
-
-Product: TypeAlias = Callable[[Array, bool], Array]
 
 STIFFNESS = 0.03  # a coarse mean's precision over its differences', for a wave of a dozen blocks
 
@@ -18,17 +14,14 @@ STIFFNESS = 0.03  # a coarse mean's precision over its differences', for a wave 
 class System:
     """The posterior precision, Phi^H Phi / noise + W^T P W, and a preconditioner for it.
 
-    `product(x, adjoint)` applies Phi. `response` is Phi^H of white noise, and `norm` the RMS of
-    Phi's column norms. Images are in the units of Phi, and planes in those of Phi / `norm`.
-    `noise` is the variance of each real or imaginary part.
+    Images are in the units of Phi, and planes in those of Phi / `norm`. `noise` is the variance
+    of each real or imaginary part.
     """
 
-    def __init__(
-        self, product: Product, response: Array, norm: float, prior: Prior, noise: float
-    ) -> None:
-        self.product, self.norm, self.prior, self.noise = product, norm, prior, noise
+    def __init__(self, probe: Probe, prior: Prior, noise: float) -> None:
+        self.product, self.norm, self.prior, self.noise = probe.product, probe.norm, prior, noise
         frame = prior.frame
-        planes = frame.to_planes(response, 1 / norm)
+        planes = frame.to_planes(probe.centred(), 1 / probe.norm)
         # Phi^H Phi, as a gain for each band times a field that falls to zero in unobserved areas.
         self._gains = [
             np.tile(scale.power(frame.differences(planes, s)).mean(axis=0), (frame.C, 1))
@@ -41,7 +34,7 @@ class System:
         local = scipy.ndimage.gaussian_filter(local, frame.window(16))
         self._field[: frame.N] = np.minimum(4 * local.ravel(), 1)
         self._mean_inverse = frame.zeros()
-        self.observed = response != 0
+        self._unobserved = ~probe.observed
         self._unobserved_inverse: Array | None = None
 
     def pull(self, back: Array) -> Array:
@@ -51,18 +44,19 @@ class System:
     def prepare(self) -> None:
         """Make the preconditioner for the current prior and noise: invert block by block."""
         prior, frame = self.prior, self.prior.frame
-        field, precision = self._field, np.full((1, 1), prior.mean_precision, np.float32)
+        field, stiffness = self._field, np.zeros(1, np.float32)
         for s, scale in enumerate(frame.scales):
             ridge, field = self._gains[s] / np.float32(self.noise), self._field[scale.centre :]
             _blocks.invert(prior.precisions[s], ridge, field, scale.inside, 1, prior.scratch[s])
         if frame.scales:
             # Where there are no data, a mean is held by the differences from its neighbours.
-            precision = precision + scale.trace(prior.precisions[-1]) * (STIFFNESS / scale.B)
-        precision = precision + field[: frame.n] * np.float32(self._mean_gain / self.noise)
+            stiffness = scale.trace(prior.precisions[-1]) * (STIFFNESS / scale.B)
+        seen = field[: frame.n] * np.float32(self._mean_gain / self.noise)
+        precision = stiffness + seen + np.float32(prior.mean_precision)
         self._mean_inverse[:, : frame.n] = frame.coarsest[: frame.n] / precision
-        if not self.observed.all():
+        if self._unobserved.any():
             # A pixel that no measurement touches is far looser than the blocks around it say.
-            self._unobserved_inverse = ~self.observed / prior.diagonal()
+            self._unobserved_inverse = self._unobserved / prior.diagonal()
 
     def precondition(self, planes: Array) -> Array:
         """Roughly the posterior covariance times `planes`, in a buffer of the frame's."""

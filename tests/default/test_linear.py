@@ -51,7 +51,7 @@ def test_probed_step_estimates_the_same(normal, M):
     found, expected = both_ways(normal, M, 300, "probed")
     assert_allclose(found["mu"], expected["mu"], atol=1e-4)
     for name in "tau", "row_tau", "log_det", "quadratic":
-        assert_allclose(np.mean(found[name]), np.mean(expected[name]), rtol=0.1, err_msg=name)
+        assert_allclose(np.mean(found[name]), np.mean(expected[name]), rtol=0.15, err_msg=name)
 
 
 M, N = 200, 512

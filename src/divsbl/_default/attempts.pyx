@@ -1,14 +1,18 @@
 """Expectation propagation with one prior, likelihood and start, as a way of inference."""
 
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs
 
-from divsbl._default.ep cimport allocate_ep, start_ep, step_ep, warm_ep
+from divsbl._default.ep cimport allocate_ep, anchor_ep, start_ep, step_ep, warm_ep
 from divsbl._default.inference cimport TIE, size_at
 from divsbl._kernels.arena cimport Arena
+from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power
-from divsbl._kernels.status cimport CONVERGED, OK, Status
+from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
 
 cdef double FIRST_NOISE = 0.05  # as a share of y's power
+cdef double POOLED_NOISE = 0.01
+cdef double RESOLVED = 1e-7     # a tau under which EP has found x, and is only gaining digits
+cdef int RUN = 256              # columns, over which the chance in their norms averages out
 cdef double MUCH = 0.15         # of y's power, left unpredicted
 
 
@@ -78,11 +82,47 @@ cdef Status step(void* state) noexcept nogil:
     cdef double hope = self.ep.evidence + 10 * fabs(self.ep.evidence - self.last_evidence)
     if status == OK and self.ep.linear.ran_away:
         return start(state, self.ep.problem, self.rival)
+    if status in (OK, CONVERGED) and not self.out.is_final and defeats_probes(self.ep):
+        return BREAKDOWN if self.rival else start_pooled(self)
     self.last_evidence = self.ep.evidence
     if (status == OK and self.rival and self.ep.n_iter > 3 and self.ep.pace.fall > 0.7
             and hope < self.rival.evidence - 10 * TIE):
         return CONVERGED
     return status
+
+
+cdef bint defeats_probes(const Ep* ep) noexcept nogil:
+    """Whether a coherent operator sees some stretches of x much less than others, as a blur or a
+    mask does a wavelet's bands, or has begun to circle. Every further step would cost hundreds of
+    products.
+    """
+    if not ep.linear.probing or ep.mean_field >= 0:
+        return ep.linear.probing and ep.variational.n_steps
+    return ep.pace.typical > RESOLVED and (ep.failures > 2 or is_uneven(ep.linear.d))
+
+
+cdef bint is_uneven(const Dictionary* d) noexcept nogil:
+    """Whether the columns' mean norm varies along x by over a tenth."""
+    cdef double least = INFINITY, most = 0, mean
+    cdef Py_ssize_t runs = max(d.N // RUN, 1), i, j
+    for i in range(runs):
+        mean = 0
+        for j in range(i * d.N // runs, (i + 1) * d.N // runs):
+            mean += d.norm[j]
+        least, most = min(least, mean), max(most, mean)
+    return most > 1.1 * least
+
+
+cdef Status start_pooled(Attempt* self) noexcept nogil:
+    """Start again with variational steps.
+
+    From products they give no evidence by which to choose, so the result is final. It is in the caller's
+    units, since what such an operator hardly sees is mostly fine detail.
+    """
+    start_ep(self.ep, self.ep.problem, self.prior, self.likelihood, 1, POOLED_NOISE, self.out)
+    anchor_ep(self.ep, self.ep.problem.plain_size)
+    self.out.is_final = True
+    return OK
 
 
 cdef void report(void* _state, Estimate* _out) noexcept nogil:

@@ -45,6 +45,7 @@ cdef void allocate_chooser(Chooser* c, const Dictionary* d, int T, Options optio
     if arena.status:
         return
     list_scales(&c.scales, d, options.scaling, options.scale, c.distinct, arena)
+    problem.plain_size = c.scales.plain.size
     if d.Phi:
         measure_neighbours(d, c.distinct)
     list_models(c)
@@ -93,6 +94,7 @@ cdef Status start_chooser(Chooser* c, const void* y) noexcept nogil:
     problem.y, problem.noise, problem.tol = <const double*> y, c.options.noise, c.options.tol
     problem.least_noise = c.options.least_noise
     problem.rows, problem.spare = problem.d.M - count_zero_rows(problem), 0
+    c.trial.model = NULL
     c.winner, c.is_spanned, c.best_scale = -1, False, &c.scales.each[0]
     if problem.d.M > problem.d.N:
         learn_span(c)
@@ -115,7 +117,7 @@ cdef Status start_model(Chooser* c, int k) noexcept nogil:
     memset(c.trial.r, 0, sizeof(double) * c.problem.d.n_blocks)
     c.trial.sparsity, c.trial.unexplained, c.trial.is_coherent = INFINITY, 0, False
     c.trial.n_effects, c.trial.likelihood = 0, GAUSSIAN
-    c.trial.is_final = False
+    c.trial.is_final = c.has_stepped = False
     c.trial.has_outliers = c.winner >= 0 and c.best.has_outliers
     c.trial.outlier_power = c.best.outlier_power if c.winner >= 0 else INFINITY
     return inference.start(inference.state, &c.problem, best_so_far(c))
@@ -126,6 +128,7 @@ cdef Status step_chooser(Chooser* c) noexcept nogil:
     cdef const Inference* inference = &c.models[c.current].inference
     cdef Status status = inference.step(inference.state)
     cdef bint is_early = c.current < c.first_ep
+    c.has_stepped = True
     if status == OK and c.winner < 0 and (c.trial.is_coherent or is_early) and learn_span(c):
         return start_model(c, c.current)
     if status == CONVERGED:
@@ -145,7 +148,7 @@ cdef Status start_next(Chooser* c, int first) noexcept nogil:
     cdef const Inference* inference
     cdef int k
     for k in range(first, c.n_models):
-        if k == c.first_ep and c.winner >= 0 and c.best.is_final:
+        if k >= c.first_ep and c.winner >= 0 and c.best.is_final:
             break
         inference = &c.models[k].inference
         c.problem.size = (c.models[k].scale if c.models[k].scale else c.best_scale).size
@@ -210,5 +213,19 @@ cdef const Estimate* report_chooser(Chooser* c) noexcept nogil:
     """The best estimate so far."""
     if c.winner >= 0:
         return &c.best
-    c.models[c.current].inference.report(c.models[c.current].inference.state, &c.trial)
+    if c.has_stepped:
+        c.models[c.current].inference.report(c.models[c.current].inference.state, &c.trial)
+    if c.trial.model == NULL:
+        report_ignorance(&c.problem, &c.trial)
     return &c.trial
+
+
+cdef void report_ignorance(const Problem* problem, Estimate* out) noexcept nogil:
+    """What is known of x before any model has looked at y."""
+    cdef const Dictionary* d = problem.d
+    cdef int j
+    memset(out.mean, 0, sizeof(double) * d.N * problem.T * d.width)
+    for j in range(d.N):
+        out.variance[j] = out.gamma[j] = out.site[j] = <double> d.M / d.N
+        out.p_nonzero[j] = 0.5
+    out.model, out.noise, out.evidence = "dense", 1, -INFINITY

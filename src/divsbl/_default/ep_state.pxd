@@ -8,6 +8,7 @@ from divsbl._default.inference cimport Estimate, Problem
 from divsbl._default.likelihoods.likelihood cimport Likelihood, Pace
 from divsbl._default.linear.step cimport Linear
 from divsbl._default.priors.prior cimport Moments, Prior
+from divsbl._default.variational cimport Variational
 
 
 cdef struct Ep:
@@ -19,6 +20,7 @@ cdef struct Ep:
     Linear linear
     Moments moments
     Pace pace
+    Variational variational
     Py_ssize_t length   # of an (N, T) array, in doubles
     double* previous    # (N, T) the mean one iteration ago
     double* work        # (N, T)
@@ -31,7 +33,6 @@ cdef struct Ep:
     bint is_trusted     # and whether its evidence can be
     int setbacks        # iterations that did not get closer to a fixed point,
     int failures        # and those of them that were far from one
-    int n_anchored      # iterations since the sites were anchored at zero; 0 before that
     bint is_warm        # started from an earlier solution
     int mean_field      # has tau kept to an incoherent Phi's? 1 yes, -1 no, 0 not yet measured
     double movement     # the last squared step of the estimate
@@ -41,5 +42,7 @@ cdef struct Ep:
 
 
 cdef inline double estimate_variance(const Ep* ep, Py_ssize_t j) noexcept nogil:
-    """Anchored sites match the true prior's posterior in power only, so theirs is reported."""
-    return ep.linear.gain[j] * ep.linear.tau[j] if ep.n_anchored else ep.moments.variance[j]
+    """Anchored sites are a prior of their own, so theirs is reported, without its hardening."""
+    if ep.variational.n_steps:
+        return ep.linear.tau[j] / (1 + ep.linear.tau[j] / (ep.variational.strength * ep.linear.v[j]))
+    return ep.moments.variance[j]

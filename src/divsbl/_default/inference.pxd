@@ -42,6 +42,7 @@ cdef struct Problem:
     double least_noise   # what the rounding in products with Phi amounts to
     double tol
     const double* size   # (N,) the expected size of each x_j, up to a factor; NULL if all equal
+    const double* plain_size  # the same as stated, or else for an x of one size in its own units
     const double* distinct  # (N,) near 1, or near 0 where a column is parallel to the one before
     bint ordered         # neighbouring columns are expected to be alike
     bint nonnegative
@@ -75,7 +76,7 @@ cdef struct Estimate:
     double sparsity      # the nats by which the prior beats the best Gaussian one
     const double* effects  # (N, n_effects) the probability of each effect in each column
     int n_effects
-    bint is_final        # a model that ran before EP is so plainly right that EP need not run
+    bint is_final        # EP and the models after it need not run, or could not be compared
     double* r            # (n_blocks,) the AR(1) coefficient of each block
     double[LEARNED] learned  # what a prior needs for a warm start
 

@@ -7,7 +7,8 @@ py.install_sources(
 )
 
 foreach name : [
-  '_solver', 'attempts', 'choose', 'ep', 'gaussian', 'models', 'scales', 'sites', 'span', 'stopping',
+  '_solver', 'attempts', 'cavities', 'choose', 'ep', 'gaussian', 'models', 'scales', 'sites', 'span', 'stopping',
+  'variational',
 ]
   py.extension_module(
     name, name + '.pyx', dependencies: dependencies, install: true,

@@ -4,6 +4,7 @@ from libc.math cimport isfinite
 
 from divsbl._default.ep_state cimport estimate_variance
 from divsbl._default.linear.step cimport Linear, mean_square, stop_probing
+from divsbl._default.variational cimport has_settled
 from divsbl._kernels.blas cimport energy
 from divsbl._kernels.scalars cimport clip, power
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK
@@ -12,7 +13,6 @@ cdef double DEFAULT_TOL = 1e-3
 cdef double ROUNDING = 1e-22  # a squared step or misfit under this share of ||y||^2 is none
 cdef double MAX_STEP = 0.92
 cdef double MIN_STEP = 0.25
-cdef int ANCHORED_ITER = 15   # the fewest once anchored: false entries fade before x shows it
 cdef double PATIENCE = 40     # iterations that double the tolerance
 cdef int WARM_ITER = 5        # iterations for which a warm start's prior counts as learned
 
@@ -20,7 +20,7 @@ cdef int WARM_ITER = 5        # iterations for which a warm start's prior counts
 cdef void measure_step(Ep* ep) noexcept nogil:
     """Set `movement`, `spread` and `change` from the estimate's newest step."""
     cdef Py_ssize_t size = ep.length, j
-    cdef const double* current = ep.linear.mu if ep.n_anchored else ep.moments.mean
+    cdef const double* current = ep.linear.mu if ep.variational.n_steps else ep.moments.mean
     for j in range(size):
         ep.work[j], ep.previous[j] = current[j] - ep.previous[j], current[j]
     ep.spread = 1e-300
@@ -46,7 +46,7 @@ cdef double probing_tolerance(const Ep* ep) noexcept nogil:
     which may have come from a rough solve. A coherent Phi makes C too ill-conditioned for either.
     """
     cdef double share = clip(ep.pace.change, 0.1, 3) / (1 + 4 * ep.setbacks)
-    return min(ep.problem.tol, DEFAULT_TOL) * (1e-3 if ep.mean_field < 0 else share)
+    return min(ep.problem.tol, DEFAULT_TOL) * (0.01 if ep.mean_field < 0 else share)
 
 
 cdef Status judge(Ep* ep) noexcept nogil:
@@ -60,10 +60,8 @@ cdef Status judge(Ep* ep) noexcept nogil:
     if not isfinite(ep.movement + ep.spread):
         return BREAKDOWN
     is_still = ep.movement < ROUNDING * linear.d.M
-    if ep.n_anchored:
-        return CONVERGED if linear.is_final and (
-            is_still or (ep.n_anchored > ANCHORED_ITER and ep.pace.change < tol)
-        ) else OK
+    if ep.variational.n_steps:
+        return CONVERGED if is_still or has_settled(&ep.variational) else OK
     # While tau falls fast, or is about to, a small step only means that more is yet to come.
     is_steady = ep.pace.fall > 0.7 and (
         linear.noise - ep.likelihood.next_noise(ep.likelihood.state, linear, &ep.pace)

@@ -3,7 +3,7 @@ py.install_sources(
   subdir: 'divsbl/_default/linear',
 )
 
-foreach name : ['matrix', 'probed', 'shared', 'step'] + twins
+foreach name : ['anchored', 'matrix', 'probed', 'shared', 'step'] + twins
   py.extension_module(
     name, name + '.pyx', dependencies: dependencies, install: true,
     subdir: 'divsbl/_default/linear',

@@ -16,10 +16,10 @@ cdef struct Probes:
     # Every vector is seen as real: a complex one of length M is 2M doubles.
     const Dictionary* d
     int T, n            # the first T of the n columns are data, and the rest are probes
-    int most            # probes that there is room for
     double tol          # a column is solved when its last steps add under this share to its energy
     int max_steps       # of conjugate gradients, in one linear step
-    bint solved         # the last linear step ended before that
+    int n_steps         # that the last one took,
+    bint solved         # and whether it ended before that
     double noise        # of every row, or the least of `row_noise`
     const double* row_noise  # (M,), or NULL
     double diagonal     # the mean diagonal entry of Phi V Phi^H
@@ -45,7 +45,6 @@ cdef inline double sign(uint64_t index) noexcept nogil:
 cdef void allocate_probes(Probes* p, const Dictionary* d, int T, bint alone,
                           Arena* arena) noexcept nogil
 cdef void start_probes(Probes* p, int max_steps) noexcept nogil
-cdef void use_all_probes(Probes* p) noexcept nogil
 cdef Status solve_probes(Probes* p, const Products* exact, const Products* fast, const double* y,
                          const double* m, const double* v, double noise,
                          const double* row_noise) noexcept nogil

@@ -24,11 +24,11 @@ cdef double PROBE_SLACK = 10  # tau needs fewer digits than z
 
 cdef void allocate_probes(Probes* p, const Dictionary* d, int T, bint alone,
                           Arena* arena) noexcept nogil:
-    """Set up for T signals. If the probes work `alone`, leave room for `use_all_probes`."""
-    cdef int probes = 1 if not alone else <int> clip(2.0**22 / max(d.M, d.N), 1, MAX_PROBES)
+    """Set up for T signals. Probes that work `alone` are enough for 2048 samples of the noise."""
+    cdef int probes = <int> clip(alone * 2048.0 / (min(d.M, d.N) * d.width), 1, MAX_PROBES)
     cdef double rows = <double> d.M * d.width * (T + probes)
     cdef double columns = <double> d.N * d.width * (T + probes)
-    p.d, p.T, p.most = d, T, probes
+    p.d, p.T, p.n = d, T, T + probes
     p.x, p.residual = take_doubles(arena, rows), take_doubles(arena, rows)
     p.direction, p.packed = take_doubles(arena, rows), take_doubles(arena, rows)
     p.Q, p.pulled = take_doubles(arena, columns), take_doubles(arena, columns)
@@ -38,21 +38,9 @@ cdef void allocate_probes(Probes* p, const Dictionary* d, int T, bint alone,
 
 
 cdef void start_probes(Probes* p, int max_steps) noexcept nogil:
-    """Begin with enough probes for 2048 samples of the noise: just one, from that size up."""
-    p.max_steps, p.n = max_steps, 0
-    add_columns(p, p.T + <int> clip(2048.0 / (min(p.d.M, p.d.N) * p.d.width), 1, p.most))
-
-
-cdef void use_all_probes(Probes* p) noexcept nogil:
-    """Pay for finer estimates, where tau changes from one column of Phi to the next."""
-    add_columns(p, p.T + p.most)
-
-
-cdef void add_columns(Probes* p, int n) noexcept nogil:
-    cdef Py_ssize_t M = p.d.M * p.d.width, N = p.d.N * p.d.width
-    memset(p.x + p.n * M, 0, sizeof(double) * M * (n - p.n))
-    memset(p.Q + p.n * N, 0, sizeof(double) * N * (n - p.n))
-    p.n = n
+    p.max_steps = max_steps
+    memset(p.x, 0, sizeof(double) * p.d.M * p.d.width * p.n)
+    memset(p.Q, 0, sizeof(double) * p.d.N * p.d.width * p.n)
 
 
 cdef inline double xi(const Probes* p, Py_ssize_t column, Py_ssize_t j) noexcept nogil:
@@ -87,12 +75,13 @@ cdef Status solve_probes(Probes* p, const Products* exact, const Products* fast,
     """Update x and Q, with b = y - Phi m for the data. `fast` may round to single precision."""
     cdef Py_ssize_t M = p.d.M * p.d.width, N = p.d.N * p.d.width, shift = p.d.width - 1, c, j, k
     cdef Status status
-    cdef int step = 0, n_open
+    cdef int n_open
     p.noise, p.row_noise, p.diagonal = row_noise[0] if row_noise else noise, row_noise, 0
     for j in range(p.d.M if row_noise else 0):
         p.noise = min(p.noise, row_noise[j])
     for j in range(p.d.N if row_noise else 0):
         p.diagonal += v[j] / p.d.M
+    p.n_steps = 0
     status = restart(p, exact, y, m, v)
     while status == OK:
         n_open = 0
@@ -101,9 +90,9 @@ cdef Status solve_probes(Probes* p, const Products* exact, const Products* fast,
                 memcpy(p.packed + n_open * M, p.direction + c * M, sizeof(double) * M)
                 n_open += 1
         p.solved = n_open == 0
-        if p.solved or step == p.max_steps:
+        if p.solved or p.n_steps == p.max_steps:
             break
-        step += 1
+        p.n_steps += 1
         status = fast.apply(fast.context, True, n_open, p.packed, p.pulled)
         if status:
             break

@@ -1,3 +1,4 @@
+from divsbl._default.linear.anchored cimport Anchored
 from divsbl._default.linear.matrix cimport Matrix
 from divsbl._default.linear.probed cimport Probes
 from divsbl._default.linear.shared cimport Shared
@@ -52,11 +53,12 @@ cdef struct Linear:
     Arena* arena        # the probed and exact steps take their memory when they are first needed
     bint has_room       # they have taken it,
     bint has_begun      # and have been started on this solve
-    bint is_fine        # the probed step uses every probe
+    bint is_anchored    # every m is zero, so a step by products solves for x
     Matrix matrix
     Shared shared
     Posterior posterior
     Probes probes
+    Anchored anchored
 
 
 cdef Status prepare_dictionary(Dictionary* d) noexcept nogil
@@ -67,7 +69,8 @@ cdef void allocate_row_cavities(Linear* step, Arena* arena) noexcept nogil
 cdef void start_linear(Linear* step, bint single) noexcept nogil
 cdef void try_sharing(Linear* step) noexcept nogil
 cdef void stop_probing(Linear* step) noexcept nogil
-cdef void resolve_finely(Linear* step) noexcept nogil
+cdef void stop_sharing(Linear* step) noexcept nogil
+cdef void anchor_linear(Linear* step) noexcept nogil
 cdef Status linear_step(Linear* step) noexcept nogil
 cdef Status mean_square(Linear* step, const double* y, const double* x,
                         double* out) noexcept nogil

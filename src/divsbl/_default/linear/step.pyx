@@ -13,11 +13,15 @@ Rows may differ in noise. With h_i the leverage of row i, its leave-one-out pred
     row_z = y - residual / (1 - h),    row_tau = row_noise h / (1 - h).
 """
 
-from libc.math cimport fabs, log, sqrt
+from libc.math cimport INFINITY, fabs, log, sqrt
+from libc.string cimport memcpy
 
+from divsbl._default.linear.anchored cimport (
+    allocate_anchored, anchored_tau, solve_anchored, start_anchored
+)
 from divsbl._default.linear.matrix cimport allocate_matrix, double_products, single_products
 from divsbl._default.linear.probed cimport (
-    allocate_probes, estimate_tau, solve_probes, start_probes, use_all_probes
+    allocate_probes, estimate_tau, solve_probes, start_probes
 )
 from divsbl._default.linear.shared cimport (
     DONE, RAN_AWAY, allocate_shared, can_share, is_enough, may_settle, shared_log_det,
@@ -101,7 +105,7 @@ cdef int steps_per_factoring(const Dictionary* d, int T) noexcept nogil:
 
 cdef void start_linear(Linear* step, bint single) noexcept nogil:
     """Begin a solve; `single` allows the exact route to work in single precision."""
-    step.sharing = step.has_begun = step.is_fine = False
+    step.sharing = step.has_begun = step.is_anchored = False
     step.probing, step.row_noise, step.posterior.single = step.route != EXACT, NULL, single
 
 
@@ -133,10 +137,20 @@ cdef void stop_probing(Linear* step) noexcept nogil:
         step.sharing, step.probing = False, step.route == PROBED
 
 
-cdef void resolve_finely(Linear* step) noexcept nogil:
+cdef void stop_sharing(Linear* step) noexcept nogil:
     """From now on tell each column's tau from its neighbours', as well as the route allows."""
-    step.sharing, step.is_fine = False, True
+    step.sharing = False
     stop_probing(step)
+
+
+cdef void anchor_linear(Linear* step) noexcept nogil:
+    """From now on every m is zero, and v may be far above tau."""
+    stop_sharing(step)
+    step.is_anchored = True
+    if step.probing and step.anchored.x == NULL:
+        allocate_anchored(&step.anchored, step.d, step.T, step.arena)
+    if step.probing and step.anchored.weighted:
+        start_anchored(&step.anchored, step.T)
 
 
 cdef Status linear_step(Linear* step) noexcept nogil:
@@ -150,9 +164,7 @@ cdef Status linear_step(Linear* step) noexcept nogil:
     if not step.has_begun:
         status = begin_general_steps(step)
     if step.probing and status == OK:
-        if step.is_fine:
-            use_all_probes(&step.probes)
-        status = probed_step(step)
+        status = anchored_step(step) if step.is_anchored else probed_step(step)
         if not step.probes.solved:
             stop_probing(step)
     if not step.probing and status == OK:
@@ -260,6 +272,31 @@ cdef Status probed_step(Linear* step) noexcept nogil:
         share_row_tau(step)
     else:
         step.log_det = step.d.M * log(step.d.M / max(step.free, 1e-100)) - (step.d.M - step.free)
+    return OK
+
+
+cdef Status anchored_step(Linear* step) noexcept nogil:
+    cdef Anchored* a = &step.anchored
+    cdef Py_ssize_t M = step.d.M * step.d.width, N = step.d.N * step.d.width, T = step.T, j
+    cdef Status status
+    if a.weighted == NULL:
+        return step.arena.status
+    if a.drawn:  # a stated noise is approached from above, or the solve would not end in time
+        step.noise = max(step.noise, 0.5 * step.misfit / step.free)
+    status = solve_anchored(a, &step.Phi, T, step.y, step.v, step.noise, step.row_noise)
+    if status:
+        return status
+    anchored_tau(a, T, step.tau)
+    memcpy(step.mu, a.x, sizeof(double) * N * T)
+    for j in range(step.d.N):
+        step.gain[j] = clip(step.v[j] / (step.v[j] + step.tau[j]), 1e-100, 1 - 1e-12)
+    step.residual, step.misfit = a.residual, energy(M * T, a.residual) / T
+    # Far from the end the draw overstates the degrees of freedom. This makes misfit / free the EM
+    # step for the noise, which is safe then, and it is M - dof at a fixed point.
+    step.free = step.d.M * step.misfit / (step.misfit + a.noise * a.drawn)
+    if step.row_noise:
+        share_row_tau(step)
+    step.quadratic, step.log_det = 0, INFINITY  # nothing here estimates the evidence
     return OK
 
 

@@ -4,7 +4,7 @@ cimport numpy as cnp
 
 from divsbl._core cimport Design, Workspace, address, check, view
 from divsbl._default.linear.step cimport (
-    Linear, Route, allocate_linear, allocate_row_cavities, linear_step, resolve_finely,
+    Linear, Route, allocate_linear, allocate_row_cavities, linear_step, stop_sharing,
     start_linear, try_sharing
 )
 
@@ -20,7 +20,7 @@ cdef class Step(Workspace):
         check(self.arena.status)
 
     def run(self, y, m, v, double noise, row_noise=None, bint single=False):
-        """Take a solve's first step, with every probe if it probes, and return its results."""
+        """Take a solve's first step, and return its results."""
         cdef Linear* s = &self.s
         cdef int M = s.d.M, N = s.d.N, dtype = self.design.typenum
         start_linear(s, single)
@@ -29,7 +29,7 @@ cdef class Step(Workspace):
         view(self, s.m, dtype, N, s.T)[:], view(self, s.v, cnp.NPY_DOUBLE, N)[:] = m, v
         try_sharing(s)
         if not s.sharing:
-            resolve_finely(s)
+            stop_sharing(s)
         check(linear_step(s))
         return {
             "mu": view(self, s.mu, dtype, N, s.T),

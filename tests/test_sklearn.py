@@ -181,6 +181,7 @@ def test_gross_errors_spoil_neither_coefficients_nor_intercept(likelihood, first
 )
 def test_each_option_reaches_solve(options):
     X, y = samples(20)
+    X, y = X - 3, y - 5
     model = DivSBLRegressor(fit_intercept=False, **options).fit(X, y)
     assert_array_equal(model.coef_, divsbl.solve(X, y, **options).x)
     assert (model.coef_ != divsbl.solve(X, y).x).any()

@@ -116,8 +116,8 @@ cdef bint is_uneven(const Dictionary* d) noexcept nogil:
 cdef Status start_pooled(Attempt* self) noexcept nogil:
     """Start again with variational steps.
 
-    From products they give no evidence by which to choose, so the result is final. It is in the caller's
-    units, since what such an operator hardly sees is mostly fine detail.
+    From products they give no evidence by which to choose, so the result is final. It is in
+    the caller's units, since what such an operator hardly sees is mostly fine detail.
     """
     start_ep(self.ep, self.ep.problem, self.prior, self.likelihood, 1, POOLED_NOISE, self.out)
     anchor_ep(self.ep, self.ep.problem.plain_size)

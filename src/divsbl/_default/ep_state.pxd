@@ -44,5 +44,5 @@ cdef struct Ep:
 cdef inline double estimate_variance(const Ep* ep, Py_ssize_t j) noexcept nogil:
     """Anchored sites are a prior of their own, so theirs is reported, without its hardening."""
     if ep.variational.n_steps:
-        return ep.linear.tau[j] / (1 + ep.linear.tau[j] / (ep.variational.strength * ep.linear.v[j]))
+        return 1 / (1 / ep.linear.tau[j] + 1 / (ep.variational.strength * ep.linear.v[j]))
     return ep.moments.variance[j]

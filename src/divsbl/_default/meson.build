@@ -7,9 +7,9 @@ py.install_sources(
 )
 
 foreach name : [
-  '_solver', 'attempts', 'cavities', 'choose', 'ep', 'gaussian', 'models', 'scales', 'sites', 'span', 'stopping',
-  'variational',
-]
+  '_solver', 'attempts', 'cavities', 'choose', 'ep', 'gaussian', 'models', 'scales', 'sites', 'span',
+  'stopping', 'variational',
+] + twins
   py.extension_module(
     name, name + '.pyx', dependencies: dependencies, install: true,
     subdir: 'divsbl/_default',

@@ -67,7 +67,8 @@ cdef void fill_moments(Variational* s, const Problem* problem, const Linear* lin
     cdef double variance, top = 0
     used[0] = gains[0] = 0
     for j in range(N):
-        used[j + 1] = used[j] + min(power_at(problem, linear.mu, j) / (s.strength * linear.v[j]), 1e3)
+        variance = s.strength * linear.v[j]
+        used[j + 1] = used[j] + min(power_at(problem, linear.mu, j) / variance, 1e3)
         gains[j + 1] = gains[j] + linear.gain[j]
     for j in range(N):
         variance = s.strength * linear.v[j]

@@ -18,7 +18,7 @@ from divsbl._kernels.blas cimport dot, energy
 from divsbl._kernels.scalars cimport clip, power
 from divsbl._kernels.status cimport OK
 
-cdef int MEAN_STEPS = 32  # more gain little, since v moves on before the solve would end
+cdef int MEAN_STEPS = 28  # more gain little, since v moves on before the solve would end
 cdef int DRAW_STEPS = 8   # tau needs fewer digits
 cdef int RUN = 512        # neighbouring columns that share one tau
 

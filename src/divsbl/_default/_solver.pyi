@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypedDict, type_check_only
 
 from divsbl._core import Design, Iteration
@@ -38,6 +38,9 @@ class Solver(Iteration):
         draws: float = 0,
         scale: str | Reals | None = None,
         ordered: bool = True,
+        nonnegative: bool = False,
+        bands: Sequence[tuple[int, ...]] = (),
+        threads: int = 1,
         likelihood: str | None = None,
         weights: Reals | None = None,
         multiply: Callable[[Array, Array, bool], None] | None = None,

@@ -1,5 +1,7 @@
 """The default solver's workspace, for Python."""
 
+import numpy as np
+
 cimport numpy as cnp
 
 from divsbl._core cimport Design, Iteration, address, check, view
@@ -9,7 +11,7 @@ from divsbl._default.choose cimport (
     step_chooser, warm_chooser
 )
 from divsbl._default.inference cimport (
-    BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, LEARNED, ROBUST, Estimate
+    BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, LEARNED, ROBUST, Band, Estimate
 )
 from divsbl._default.linear.step cimport AUTOMATIC, EXACT, PROBED, prepare_dictionary
 from divsbl._default.neighbours cimport distinctness
@@ -49,23 +51,30 @@ cdef class Solver(Iteration):
     """See choose.pxd for the options, and inference.pxd for what `estimate` holds.
 
     For an operator, `multiply(x, out, adjoint)` applies its unit columns, to a relative error of
-    `rounding`. `coherence` (N,) holds each one's squared inner product with the one before.
+    `rounding`. `coherence` (N,) holds each one's squared inner product with the one before. Each of
+    `bands` is the five integers of a `Band`.
     """
 
     cdef Chooser c
     cdef Products Phi
-    cdef object y, weights, multiply
+    cdef object y, weights, bands, multiply
 
     def __init__(self, Design design, y, *, route, noise, tol, double draws=0, scale=None,
-                 bint ordered=True, likelihood=None, weights=None, multiply=None, coherence=None,
+                 bint ordered=True, bint nonnegative=False, bands=(), int threads=1,
+                 likelihood=None, weights=None, multiply=None, coherence=None,
                  double rounding=0):
         cdef int T = y.shape[1], j
+        cdef const int[:, ::1] rows
         cdef Options options = default_options()
         cdef double* given = <double*> address(coherence, cnp.NPY_DOUBLE, design.d.N)
         options.route, options.tol, options.draws, options.ordered = (
             ROUTES[route], tol, draws, ordered)
         options.likelihood, self.weights = LIKELIHOODS[likelihood], weights
         options.weights = <double*> address(weights, cnp.NPY_DOUBLE, design.d.M)
+        options.nonnegative, options.threads = nonnegative, threads
+        if bands:
+            self.bands = rows = np.array(bands, np.intc)
+            options.bands, options.n_bands = <Band*> &rows[0, 0], len(bands)
         options.noise = -1 if noise is None else noise
         options.least_noise = max(options.least_noise, (30 * rounding) ** 2)
         if isinstance(scale, str):

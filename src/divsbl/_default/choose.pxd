@@ -4,12 +4,14 @@ from divsbl._default.coherent.powers cimport Powers
 from divsbl._default.coherent.sampler cimport Sampler
 from divsbl._default.ep_state cimport Ep
 from divsbl._default.gaussian cimport Gaussian, Spectrum
-from divsbl._default.inference cimport Estimate, Inference, Noise, Problem
+from divsbl._default.inference cimport Band, Estimate, Inference, Noise, Problem
 from divsbl._default.likelihoods.binary cimport Binary
 from divsbl._default.likelihoods.robust cimport Robust
 from divsbl._default.likelihoods.white cimport White
 from divsbl._default.linear.step cimport Route
+from divsbl._default.priors.grid cimport Grid
 from divsbl._default.priors.runs cimport Runs
+from divsbl._default.priors.scattered cimport Scattered
 from divsbl._default.scales cimport MAX_SCALES, Scale, Scales, Scaling
 from divsbl._default.span cimport Span
 from divsbl._kernels.arena cimport Arena
@@ -33,6 +35,10 @@ cdef struct Options:
     Scaling scaling
     const double* scale   # see `list_scales`
     bint ordered
+    bint nonnegative
+    const Band* bands     # this and the next two are as in `Problem`
+    int n_bands
+    int threads
 
 cdef struct Model:
     Inference inference
@@ -44,6 +50,8 @@ cdef struct Parts:
     # The state of everything that the models are made of.
     Ep ep
     Runs runs
+    Scattered scattered
+    Grid grid
     White white
     Robust robust
     Binary binary

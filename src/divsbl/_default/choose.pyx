@@ -23,7 +23,8 @@ cdef double EXACT = 1e-12        # a share of y that no measurement resolves
 
 cdef Options default_options() noexcept nogil:
     return Options(route=AUTOMATIC, noise=-1, least_noise=LEAST_NOISE, tol=DEFAULT_TOL, draws=0,
-                   scaling=LEARNED_SCALE, scale=NULL, ordered=True,
+                   scaling=LEARNED_SCALE, scale=NULL, ordered=True, nonnegative=False,
+                   bands=NULL, n_bands=0, threads=1,
                    likelihood=GAUSSIAN_OR_ROBUST, weights=NULL)
 
 
@@ -39,6 +40,8 @@ cdef void allocate_chooser(Chooser* c, const Dictionary* d, int T, Options optio
     problem.d, problem.Phi, problem.T, problem.distinct = d, Phi, T, c.distinct
     problem.draws, problem.rows, problem.ordered = options.draws or T, d.M, options.ordered
     problem.likelihood, c.parts.binary.weights = options.likelihood, options.weights
+    problem.nonnegative, problem.threads = options.nonnegative, options.threads
+    problem.bands, problem.n_bands = options.bands, options.n_bands
     allocate_estimate(&c.trial, problem, arena)
     allocate_estimate(&c.best, problem, arena)
     allocate_aliases(&c.aliases, problem, arena)

@@ -145,7 +145,9 @@ cdef void keep(const Ep* ep) noexcept nogil:
     cdef Estimate* out = ep.kept
     cdef const Linear* linear = &ep.linear
     cdef Py_ssize_t N = linear.d.N, j
-    memcpy(out.mean, linear.mu, sizeof(double) * ep.length)
+    # The two steps' means agree closely, but only the prior's keeps to a constraint.
+    memcpy(out.mean, ep.moments.mean if ep.problem.nonnegative else linear.mu,
+           sizeof(double) * ep.length)
     memcpy(out.site, linear.v, sizeof(double) * N)
     memcpy(out.p_nonzero, ep.moments.p_nonzero, sizeof(double) * N)
     memcpy(out.gamma, ep.moments.gamma, sizeof(double) * N)

@@ -10,10 +10,14 @@ from divsbl._default.signals import Signals
 from divsbl._input import checks
 from divsbl._input.problem import densify
 from divsbl._operators import UnitColumns, dense
+from divsbl._operators.bases import Band
+from divsbl._parallel.threads import blas_threads
 from divsbl._result import Result, State
 from divsbl._task import Start, Task
 from divsbl._typing import Reals
 from divsbl.methods.base import Method
+
+LARGE = 2**15  # entries of x from which the prior gains by threads
 
 
 @dataclass(eq=False, kw_only=True)
@@ -33,6 +37,9 @@ class Ep(Method):
     linear_step: str = "auto"
     scale: str | Reals | None = None
     ordered: bool = True
+    nonnegative: bool = False
+    shape: tuple[int, ...] | None = None
+    bands: tuple[Band, ...] | None = None
     likelihood: str | None = None
     weights: Reals | None = None
 
@@ -47,6 +54,8 @@ class Ep(Method):
     def __post_init__(self) -> None:
         M, N = self.design.shape
         self.check_likelihood()
+        if self.shape is not None and self.design.grouped:
+            raise ValueError("Give shape or groups, not both: each says which entries go together.")
         self.matrix_free: dict[str, Any] = {}
         if self.design.operator is not None and N:
             unit = UnitColumns(self.design)
@@ -81,6 +90,14 @@ class Ep(Method):
             raise ValueError(f"weights must hold one number above 0 for each of the {M} rows.")
         self.weights = weights.astype(float)
 
+    def grid(self) -> list[tuple[int, ...]]:
+        """The bands of x for the kernels. A shape with one axis is a plain sequence, and has none."""
+        sides = tuple(side for side in self.shape or () if side > 1)
+        bands = self.bands or ([Band(0, sides, -1)] if len(sides) > 1 else [])
+        if any(len(band.shape) > 3 for band in bands):
+            raise ValueError("shape may have at most three axes.")
+        return [(start, *(1, 1, *shape)[-3:], parent) for start, shape, parent in bands]
+
     def is_coherent(self) -> bool:
         """Whether probes would serve the operator poorly. One step on y = 0 tells."""
         if self.design.operator.is_thin:
@@ -91,7 +108,8 @@ class Ep(Method):
         return trial.estimate()["is_coherent"]
 
     def fit(self, task: Task) -> Result:
-        signals = Signals(task.y, rotate=self.likelihood in (None, "gaussian"))
+        can_rotate = self.likelihood in (None, "gaussian") and not self.nonnegative
+        signals = Signals(task.y, rotate=can_rotate)
         solver = Solver(
             self.design,
             signals.y,
@@ -101,6 +119,9 @@ class Ep(Method):
             draws=signals.draws,
             scale=self.scale,
             ordered=self.ordered,
+            nonnegative=self.nonnegative,
+            bands=self.grid(),
+            threads=blas_threads() if self.design.shape[1] * signals.y.shape[1] >= LARGE else 1,
             likelihood=self.likelihood if signals.back is None else "gaussian",
             weights=self.weights,
             **self.matrix_free,

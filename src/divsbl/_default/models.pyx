@@ -14,15 +14,18 @@ from divsbl._default.likelihoods.binary cimport binary_likelihood
 from divsbl._default.likelihoods.likelihood cimport Likelihood
 from divsbl._default.likelihoods.robust cimport robust_likelihood
 from divsbl._default.likelihoods.white cimport white_likelihood
+from divsbl._default.priors.grid cimport grid_prior
 from divsbl._default.priors.prior cimport Prior
-from divsbl._default.priors.runs cimport runs_prior, scattered_prior
+from divsbl._default.priors.runs cimport runs_prior
+from divsbl._default.priors.scattered cimport scattered_prior
 from divsbl._default.scales cimport Scale, leans_on_faint_columns
 
 
 cdef void list_models(Chooser* c) noexcept nogil:
     """The first EP runs unless a fit before it is final. The others run if their signs say so."""
-    cdef Prior scattered = scattered_prior(&c.parts.runs)
-    cdef Prior prior = runs_prior(&c.parts.runs) if c.problem.ordered else scattered
+    cdef Prior scattered = scattered_prior(&c.parts.scattered)
+    cdef Prior prior = (grid_prior(&c.parts.grid) if c.problem.n_bands
+                        else runs_prior(&c.parts.runs) if c.problem.ordered else scattered)
     cdef Noise noise = c.problem.likelihood
     cdef bint is_white = noise != ROBUST and noise != BINARY
     cdef const Scale* scales = c.scales.each

@@ -1,172 +1,146 @@
-"""Learn the chain's prior from the statistics of its last pass: levels, transitions and each r.
+"""Learn the levels and their probabilities from the counts of the last pass.
 
-Each is a posterior mean under a weak prior, whose constants are here. They were chosen together,
-for the lowest error over some thirty kinds of synthetic and recorded signal.
+Each probability is a posterior mean under a weak prior, whose constants are here. They were chosen
+together, for the lowest error over some thirty kinds of synthetic and recorded signal.
 """
 
 from libc.math cimport pow
 from libc.stdlib cimport abs
 from libc.string cimport memset
 
-from divsbl._default.priors.chain cimport correlation_grid
-from divsbl._default.priors.lanes cimport exp2, larger, largest, mix, softmax, total
-from divsbl._kernels.scalars cimport cloned
+from divsbl._default.priors.levels cimport level_range
+from divsbl._default.priors.passes cimport MOST_OPINIONS
+from divsbl._kernels.scalars cimport clip
 
 cdef float STRENGTH = 4.5    # the prior on each row of transitions is worth this many counts,
 cdef float ZERO_STRENGTH = 80  # and on the zero level's, which is seen most and leaves it least
-cdef float NEARNESS = 0.38   # a jump of one more level is this much less likely,
+cdef float NEARNESS = 0.26   # a jump of one more level is this much less likely,
 cdef float LEAP = 0.0035     # but any jump has at least this weight
 cdef float[2] ON = [0.03, 0.003]  # the prior chance that a run begins: in blocks, inside a group
 cdef float[2] OFF = [0.11, 0.01]  # and that it ends,
 cdef float OFF_STRENGTH = 4  # which all levels learn together, from a prior worth this many
-cdef float OPEN_ZERO = 0.75  # the prior chance that the chain, or a group, starts at zero
+cdef float OPEN_ZERO = 0.75  # the prior chance that a line, or a lone entry, starts at zero,
+cdef float OPEN_STRENGTH = 2  # which is worth this many
+cdef float TRUST_STRENGTH = 5  # damps a step in trust where there are few entries
 
-cdef float SHARE = 0.35      # the weight of another block's evidence on a block's r,
-cdef float MOST_BITS = 6     # of which this much counts, so that one block cannot rule the rest
+
+cdef inline float total(const float* a) noexcept nogil:
+    cdef float result = 0
+    cdef int k
+    for k in range(K):
+        result += a[k]
+    return result
 
 
-cdef void start_learner(Learner* learner, Chain* chain, double rate) noexcept nogil:
-    """Forget all statistics. `rate` is M / N, which bounds the share of x that can be found."""
+cdef inline void normalise(float* a) noexcept nogil:
+    """The floor keeps every product of probabilities in single precision's range."""
+    cdef float scale = 1 / total(a)
+    cdef int k
+    for k in range(K):
+        a[k] = max(a[k] * scale, <float> 1e-9)
+
+
+cdef void start_habits(Habits* habits, const Problem* problem) noexcept nogil:
+    """Runs begin less often where there are few rows, which bound the share that can be found."""
     cdef float[K] weight
-    cdef float* row
-    cdef float near = 1, scale
+    cdef float near = 1
     cdef int i, k
-    learner.on = ON[chain.grouped] * min(2.5 * rate, 1)
-    memset(learner.gamma, 0, sizeof(learner.gamma))
-    memset(chain.counts, 0, sizeof(chain.counts))
-    memset(chain.openings, 0, sizeof(chain.openings))
+    habits.on = ON[problem.d.grouped] * min(2.5 * problem.rows / problem.d.N, 1)
+    habits.off = OFF[problem.d.grouped]
     for k in range(K):
         weight[k] = near + LEAP
         near *= NEARNESS
     for i in range(K):
-        row = learner.landing + i * K
         for k in range(K):
-            row[k] = 0 if k == 0 else 1 if i == 0 else weight[abs(i - k)]
-        scale = 1 / total(row)
-        for k in range(K):
-            row[k] *= scale
+            habits.landing[i * K + k] = 0 if k == 0 else 1 if i == 0 else weight[abs(i - k)]
+        normalise(habits.landing + i * K)
 
 
-cdef void set_levels(Learner* learner, Chain* chain, double low, double high,
-                     double unit) noexcept nogil:
-    """Space the nonzero levels geometrically from `low` to `high`; the chain's are over `unit`.
+cdef void place_levels(Levels* levels, const Problem* problem, const Cavity* cavity) noexcept nogil:
+    cdef double low, high
+    level_range(problem, cavity, &low, &high)
+    set_levels(levels, low, high)
 
-    The counts move to the new levels that lie round their old ones. Left at their index they
-    would rise and fall with tau, which they set in turn, and the iteration would swing.
+
+cdef void set_levels(Levels* levels, double low, double high) noexcept nogil:
+    """Space the nonzero levels geometrically from `low` to `high`.
+
+    Counts then move to the new levels that lie round their old ones, keeping their mean variance.
+    Left at their index they would rise and fall with tau, which they set in turn, and the
+    iteration would swing.
     """
-    cdef double ratio = pow(high / low, 1.0 / (K - 2)), up
+    cdef double ratio = pow(high / low, 1.0 / (K - 2))
     cdef double[K] new
-    cdef float[K * K] move
     cdef int i = 0, k
     for k in range(K):
         new[k] = 0 if k == 0 else low if k == 1 else new[k - 1] * ratio
-        chain.gamma[k] = new[k] / unit
-    memset(move, 0, sizeof(move))
-    for k in range(K):  # row k of `move` shares out old level k, and keeps its mean variance
-        while i < K - 2 and new[i + 1] < learner.gamma[k]:
-            i += 1
-        up = min((learner.gamma[k] - new[i]) / (new[i + 1] - new[i]), 1)
-        move[i + k * K], move[i + 1 + k * K] = 1 - up, up
-        learner.gamma[k] = new[k]
-    move_counts(move, chain.counts)
-
-
-cdef cloned move_counts(const float* move, float* counts) noexcept nogil:
-    """counts = move^T @ counts @ move."""
-    cdef float[K * K] half_moved
-    cdef float[K] column
-    cdef Py_ssize_t i, k
-    for i in range(K):
-        mix(move, counts + i * K, half_moved + i * K)
-    for i in range(K):
-        for k in range(K):
-            column[k] = move[k * K + i]
-        mix(half_moved, column, counts + i * K)
-    return 0
-
-
-cdef void learn_transitions(const Learner* learner, Chain* chain, bint scattered) noexcept nogil:
-    """Set `transition` and `first` from the chain's counts and openings.
-
-    If the entries are `scattered`, a level does not depend on the one before it.
-    """
-    cdef float[K] arrivals
-    cdef float all_arrivals
-    cdef int i, k
-    blend(learner, chain)
-    if not scattered:
-        return
     for k in range(K):
-        arrivals[k] = 2 * opening_chance(k)
-        for i in range(K):
-            arrivals[k] += chain.counts[i * K + k]
-    all_arrivals = total(arrivals)
-    for k in range(K * K):
-        chain.transition[k] = arrivals[k % K] / all_arrivals
+        while i < K - 2 and new[i + 1] < levels.gamma[k]:
+            i += 1
+        levels.under[k] = i
+        levels.up[k] = min((levels.gamma[k] - new[i]) / (new[i + 1] - new[i]), 1)
+        levels.gamma[k] = new[k]
 
 
-cdef inline float opening_chance(Py_ssize_t level) noexcept nogil:
-    return (1 - OPEN_ZERO) / (K - 1) if level else OPEN_ZERO
+cdef inline void move_counts(const Levels* levels, int n, float* counts) noexcept nogil:
+    """Move the rows of `counts` (K, n) to the new levels, and transpose it."""
+    cdef float[K * K] moved
+    cdef float* under
+    cdef float up
+    cdef int i, k
+    memset(moved, 0, sizeof(float) * K * n)
+    for k in range(K):
+        under, up = moved + levels.under[k] * n, levels.up[k]
+        for i in range(n):
+            under[i] += (1 - up) * counts[k * n + i]
+            under[n + i] += up * counts[k * n + i]
+    for k in range(K):
+        for i in range(n):
+            counts[i * K + k] = moved[k * n + i]
 
 
-cdef cloned blend(const Learner* learner, Chain* chain) noexcept nogil:
-    cdef float[K] row
-    cdef float ends = OFF_STRENGTH * OFF[chain.grouped], steps = OFF_STRENGTH, to_zero, scale
-    cdef float strength
-    cdef Py_ssize_t i, k
+cdef void learn_shares(const Levels* levels, float* counts, float* shares) noexcept nogil:
+    """Set each level's probability from `counts` (K,), once after each move of the levels."""
+    cdef int k
+    move_counts(levels, 1, counts)
+    for k in range(K):
+        shares[k] = counts[k] + OPEN_STRENGTH * ((1 - OPEN_ZERO) / (K - 1) if k else OPEN_ZERO)
+    normalise(shares)
+
+
+cdef void learn_transitions(const Levels* levels, const Habits* habits, Chain* chain) noexcept nogil:
+    """Set `transition` and `first` from the chain's sums, once after each move of the levels."""
+    cdef float* counts = chain.sums.counts
+    cdef float ends = OFF_STRENGTH * habits.off, steps = OFF_STRENGTH, to_zero, strength
+    cdef int i, k
+    move_counts(levels, K, counts)
+    move_counts(levels, K, counts)
     for i in range(1, K):
-        ends += chain.counts[i * K]
-        steps += total(chain.counts + i * K)
+        ends += counts[i * K]
+        steps += total(counts + i * K)
     for i in range(K):
         strength = STRENGTH if i else ZERO_STRENGTH
-        to_zero = min(ends / steps, <float> 0.5) if i else 1 - learner.on
-        for k in range(K):
-            row[k] = chain.counts[i * K + k] + strength * (
-                (1 - to_zero) * learner.landing[i * K + k] if k else to_zero)
-        scale = 1 / total(row)
-        for k in range(K):  # the floor keeps every product of weights in single precision's range
-            chain.transition[i * K + k] = larger(row[k] * scale, <float> 1e-9)
-    for k in range(K):
-        row[k] = chain.openings[k] + 2 * opening_chance(k)
-    scale = 1 / total(row)
-    for k in range(K):
-        chain.first[k] = row[k] * scale
-    return 0
+        to_zero = min(ends / steps, <float> 0.5) if i else 1 - habits.on
+        for k in range(i * K, (i + 1) * K):
+            chain.transition[k] = counts[k] + strength * (1 - to_zero) * habits.landing[k]
+        chain.transition[i * K] += strength * to_zero
+        normalise(chain.transition + i * K)
+    learn_shares(levels, chain.sums.openings, chain.first)
 
 
-cdef void learn_correlations(const Chain* chain, double step, double* r) noexcept nogil:
-    """Move each block's r a `step` toward its posterior mean, given all blocks' evidence.
-
-    Sharing the evidence is the counterpart of the paper's weak constraint on the B_i.
-    """
-    pool(chain, step, r)
-
-
-cdef cloned pool(const Chain* chain, double step, double* r) noexcept nogil:
-    cdef float[K] grid, prior, pooled, own, score, weight
-    cdef Py_ssize_t i, k
-    for k in range(K):
-        grid[k] = correlation_grid(k)
-    for k in range(K):  # most signals are weakly correlated, and a few are very smooth
-        prior[k] = exp2(<float> -10 * grid[k] * grid[k]) + (<float> 0.008 if grid[k] > 0.9 else 0)
-        pooled[k] = 0
-    for i in range(chain.n_blocks):
-        limit_evidence(chain.evidence + i * K, own)
-        for k in range(K):
-            pooled[k] += own[k]
-    for i in range(chain.n_blocks):
-        limit_evidence(chain.evidence + i * K, own)
-        for k in range(K):
-            score[k] = chain.evidence[i * K + k] + SHARE * (pooled[k] - own[k])
-        softmax(prior, score, weight)
-        for k in range(K):
-            weight[k] *= grid[k]
-        r[i] += step * (total(weight) - r[i])
-    return 0
-
-
-cdef inline void limit_evidence(const float* evidence, float* out) noexcept nogil:
-    cdef float top = largest(evidence)
-    cdef int k
-    for k in range(K):
-        out[k] = larger(evidence[k] - top, -MOST_BITS)
+cdef void learn_trust(Mixture* mixture, double step) noexcept nogil:
+    """Take a `step` of Fisher scoring on the trust in each opinion, which stays in [0, 1]."""
+    cdef double[MOST_OPINIONS] change
+    cdef double slope
+    cdef int n = mixture.n_opinions, a, b
+    cdef const float* curvature = mixture.sums.curvature
+    memset(change, 0, sizeof(change))
+    for _ in range(8):  # coordinate ascent on the quadratic model, within the bounds
+        for a in range(n):
+            slope = mixture.sums.slope[a] - TRUST_STRENGTH * change[a]
+            for b in range(n):
+                slope -= curvature[max(a, b) * n + min(a, b)] * change[b]
+            change[a] = clip(change[a] + slope / (curvature[a * n + a] + TRUST_STRENGTH),
+                             -mixture.trust[a], 1 - mixture.trust[a])
+    for a in range(n):
+        mixture.trust[a] += step * change[a]

@@ -3,25 +3,32 @@ py.install_sources(
   subdir: 'divsbl/_default/priors',
 )
 
-# GCC unrolls a loop over the 16 levels before it tries to vectorise it, and compiles an inline
-# function that it does not inline for the oldest processor.
-lane_args = cc.get_supported_arguments('--param=max-completely-peel-times=8')
-if cc.get_id() == 'gcc'
-  lane_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
+# The kernels are compiled for each width of register, and `engine` picks one on import.
+instruction_sets = {'baseline': []}
+engine_args = []
+if host_machine.cpu_family() == 'x86_64' and cc.get_id() in ['gcc', 'clang']
+  instruction_sets += {'avx2': ['-mavx2', '-mfma'], 'avx512': ['-mavx512f', '-mfma']}
+  engine_args = ['-DDIVSBL_X86_KERNELS']
 endif
-# The chain is all single precision, and finite by construction. Cython writes 1 as a double,
-# and a loop that finds a maximum vectorises only where there is no NaN to look out for.
-c_args = {
-  'learn': lane_args,
-  'chain': lane_args + cc.get_supported_arguments(
-    '-fsingle-precision-constant', '-ffinite-math-only', '-fno-signed-zeros',
-  ),
-}
+# Inlining makes the number of channels a constant. Cython writes 1 as a double.
+kernel_args = cc.get_supported_arguments('-ffp-contract=fast', '-fsingle-precision-constant')
+if cc.get_id() in ['gcc', 'clang']
+  kernel_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
+endif
 
-foreach name : ['chain', 'learn', 'runs'] + twins
+foreach name, flags : instruction_sets
   py.extension_module(
-    name, name + '.pyx', dependencies: dependencies, install: true,
+    'kernels_' + name, 'kernels.pyx', dependencies: dependencies, install: true,
     subdir: 'divsbl/_default/priors',
-    c_args: c_args.get(name, []),
+    cython_args: ['--module-name', 'divsbl._default.priors.kernels_' + name],
+    c_args: kernel_args + flags,
+  )
+endforeach
+
+foreach name : ['engine', 'grid', 'learn', 'runs', 'scattered'] + twins
+  py.extension_module(
+    name, name + '.pyx', dependencies: [dependencies, dependency('threads')], install: true,
+    subdir: 'divsbl/_default/priors',
+    c_args: name == 'engine' ? engine_args : [],
   )
 endforeach

@@ -28,22 +28,28 @@ cdef enum:  # the rows of a pair: what each filter knows of u on its side of a s
     PAIR = 6
 
 
-cdef inline void describe_pair(Py_ssize_t C, lanes counted, const lanes* left, const lanes* right,
-                               lanes* pair) noexcept nogil:
-    """Fill `pair` from the summaries of two neighbours."""
+cdef inline void describe_pair(Py_ssize_t C, bint nonnegative, lanes counted, const lanes* left,
+                               const lanes* right, lanes* pair) noexcept nogil:
+    """Fill `pair` from the summaries of two neighbours.
+
+    A nonnegative u is standardised first, or its mean would pass for correlation.
+    """
+    cdef float centre = 0.79788456 if nonnegative else 0, scale = 1 / (1 - centre * centre)
     cdef lanes per_left = inverse(larger(left[0], every(1e-6))), m1, m2
     cdef lanes per_right = inverse(larger(right[0], every(1e-6)))
+    cdef lanes v1 = left[1] * per_left, v2 = right[1] * per_right
     cdef float per_channel = <float> 1 / C
     cdef Py_ssize_t c
     pair[BOTH] = counted * smaller(left[0] * right[0], every(0.999999))
-    pair[LEFT] = pair[RIGHT] = pair[CROSS] = counted - counted
+    pair[LEFT] = pair[RIGHT] = pair[CROSS] = every(0)
     for c in range(C):
         m1, m2 = left[2 + c] * per_left, right[2 + c] * per_right
-        pair[LEFT] += m1 * m1
-        pair[RIGHT] += m2 * m2
-        pair[CROSS] += m1 * m2
-    pair[LEFT_VARIANCE] = bounded(left[1] * per_left - pair[LEFT] * per_channel, 0, 1)
-    pair[RIGHT_VARIANCE] = bounded(right[1] * per_right - pair[RIGHT] * per_channel, 0, 1)
+        v1, v2 = v1 - m1 * m1 * per_channel, v2 - m2 * m2 * per_channel
+        m1, m2 = m1 - centre, m2 - centre
+        pair[LEFT] += scale * m1 * m1
+        pair[RIGHT] += scale * m2 * m2
+        pair[CROSS] += scale * m1 * m2
+    pair[LEFT_VARIANCE], pair[RIGHT_VARIANCE] = bounded(scale * v1, 0, 1), bounded(scale * v2, 0, 1)
 
 
 cdef inline void weigh_pair(Py_ssize_t C, float weight, const float* pair,
@@ -53,7 +59,7 @@ cdef inline void weigh_pair(Py_ssize_t C, float weight, const float* pair,
     cdef float one = 1
     cdef lanes r, known, D, score
     cdef int i
-    if both < <float> 1e-3:  # most pairs of a sparse x, and too faint to count
+    if both < <float> 0.02:  # most pairs of a sparse x, and too faint to count
         return
     for i in range(R // WIDTH):  # `overlap`, over all channels, with the left side stepped by r
         r = (<const lanes*> R_GRID)[i]

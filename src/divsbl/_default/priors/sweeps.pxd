@@ -147,7 +147,7 @@ cdef inline void sweep_forward(const Chain* chain, Py_ssize_t C, bint nonnegativ
         if i >= 0:
             settle(chain, C, nonnegative, tile, i, place)
             count(tile, place, counts, openings)
-            describe_pair(C, place[LINKED], summary, tile.summaries + i * (2 + C),
+            describe_pair(C, nonnegative, place[LINKED], summary, tile.summaries + i * (2 + C),
                           tile.pairs + i * PAIR)
         score = update(chain.entries, C, nonnegative, place + DATUM, tile.belief, tile.carried,
                        summary)

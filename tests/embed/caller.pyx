@@ -14,10 +14,11 @@ cdef class Solver:
     cdef bint is_ep
 
     def __init__(self, Phi, method="ep", L=None, noise_var=None, max_iter=None,
-                 int[::1] groups=None, likelihood=None):
+                 int[::1] groups=None, likelihood=None, ordered=True, nonnegative=False):
         cdef lib.divsbl_options options = lib.divsbl_default_options(
             lib.DIVSBL_EP if method == "ep" else lib.DIVSBL_EM)
         cdef double[::1] data = Phi.ravel("K").view(float)
+        options.ordered, options.nonnegative = ordered, nonnegative
         if likelihood is not None:
             options.likelihood = {"gaussian": lib.DIVSBL_GAUSSIAN, "robust": lib.DIVSBL_ROBUST,
                                   "binary": lib.DIVSBL_BINARY}[likelihood]

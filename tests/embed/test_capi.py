@@ -61,6 +61,16 @@ def test_likelihoods_on_a_matrix_that_shares_variances(caller, likelihood, noise
         assert_same(solver.solve(y), divsbl.solve(p.Phi, y, **options))
 
 
+@pytest.mark.parametrize("option", [{"ordered": False}, {"nonnegative": True}])
+def test_priors_match_solve_and_are_refused_by_em(caller, option):
+    p = heteroscedastic()
+    y = p.Phi @ abs(p.x) + (p.y - p.Phi @ p.x)
+    expected = divsbl.solve(p.Phi, y, **option)
+    assert_same(caller.Solver(p.Phi, **option).solve(y), expected)
+    with pytest.raises(RuntimeError, match="out of range"):
+        caller.Solver(p.Phi, "em", **option)
+
+
 def test_likelihoods_that_do_not_fit_are_refused(caller):
     with pytest.raises(RuntimeError, match="out of range"):
         caller.Solver(np.eye(3), "em", likelihood="robust")

@@ -51,7 +51,7 @@ cdef divsbl_options default_options(api.divsbl_method method) noexcept nogil:
     cdef bint is_ep = method == api.DIVSBL_EP
     return divsbl_options(
         method=method, L=DEFAULT_L, groups=NULL, noise_var=-1,
-        likelihood=api.DIVSBL_GAUSSIAN_OR_ROBUST,
+        likelihood=api.DIVSBL_GAUSSIAN_OR_ROBUST, ordered=True, nonnegative=False,
         max_iter=<int> choose.MAX_ITER if is_ep else <int> EM_MAX_ITER,
         tol=choose.default_options().tol if is_ep else default_em_options().tol)
 
@@ -66,6 +66,7 @@ cdef divsbl_status create(divsbl_workspace** out, const double* Phi, int M, int 
     if not (out and Phi and options and M > 0 and N > 0 and options.L > 0 and options.max_iter > 0
             and 0 <= options.tol < INFINITY and options.noise_var < INFINITY
             and options.method in (api.DIVSBL_EP, api.DIVSBL_EM) and has_likelihood(options)
+            and has_prior(options, field)
             and field in (api.DIVSBL_REAL, api.DIVSBL_COMPLEX)
             and order in (api.DIVSBL_ROW_MAJOR, api.DIVSBL_COLUMN_MAJOR)):
         return api.DIVSBL_BAD_ARGUMENT
@@ -92,6 +93,12 @@ cdef divsbl_status create(divsbl_workspace** out, const double* Phi, int M, int 
     return api.DIVSBL_OK
 
 
+cdef bint has_prior(const divsbl_options* options, api.divsbl_field field) noexcept nogil:
+    if options.method != api.DIVSBL_EP:
+        return options.ordered and not options.nonnegative
+    return not options.nonnegative or field == api.DIVSBL_REAL
+
+
 cdef bint has_likelihood(const divsbl_options* options) noexcept nogil:
     """Whether the method takes it. For signs a stated noise is the unit of x, so it is not 0."""
     if options.likelihood in (api.DIVSBL_GAUSSIAN_OR_ROBUST, api.DIVSBL_GAUSSIAN):
@@ -116,6 +123,7 @@ cdef Status allocate_solver(Workspace* w) noexcept nogil:
     w.y = take_doubles(&w.arena, <double> w.d.M * w.d.width)
     if w.d.N and w.options.method == api.DIVSBL_EP:
         options.tol, options.likelihood = w.options.tol, <Noise> w.options.likelihood
+        options.ordered, options.nonnegative = w.options.ordered != 0, w.options.nonnegative != 0
         choose.allocate_chooser(&w.chooser, &w.d, 1, options, NULL, &w.arena)
         status = w.arena.status
         if status == OK:  # as in `solve`, a later model that finds no room is left out

@@ -43,6 +43,8 @@ typedef struct {
     int max_iter;
     double tol;
     divsbl_likelihood likelihood;
+    int ordered;     /* 0 if the order of the columns means nothing; for DIVSBL_EP only */
+    int nonnegative; /* 1 for x >= 0; for DIVSBL_EP and DIVSBL_REAL only */
 } divsbl_options;
 
 /* The caller points the first four fields at buffers of N entries; all but x may be NULL. */

@@ -39,6 +39,8 @@ cdef extern from "divsbl.h" nogil:
         int max_iter
         double tol
         divsbl_likelihood likelihood
+        bint ordered
+        bint nonnegative
 
     ctypedef struct divsbl_result:
         double* x

@@ -23,6 +23,9 @@ ENOUGH_ROWS = 200
 # best held-out error. Until then a plateau may yet give way to smaller entries of x.
 PATIENCE = 4
 OVERFIT = 0.25
+# Under this share, times N / M, only a clear gain keeps it going. Such fits all but interpolate,
+# and the wider Phi is, the more they cost and the less they differ.
+INTERPOLATING = 1e-5
 # Held-out errors within this factor of the least are as good as it.
 NEARLY = 1.25
 # An error over this share of y's power may be signal that the folds had too few rows to find.
@@ -153,10 +156,13 @@ class Validation:
         The least held-out error lies in a flat and noisy valley, so this is the middle of the
         fits around it that do nearly as well. A fit that leaves more of y than can be noise is out.
         """
+        M, N = self.task.design.shape
         errors: list[float] = []
         for held_out, training in self.scores(path):
             errors.append(held_out if training <= self.survey.ceiling else np.inf)
-            if min(errors) not in errors[-PATIENCE:] and training < OVERFIT * min(errors):
+            least, earlier = min(errors), min(errors[:-PATIENCE], default=np.inf)
+            needed = NEARLY if training < INTERPOLATING * N / M * least else 1
+            if earlier <= needed * least and training < OVERFIT * least < np.inf:
                 break
         if min(errors, default=np.inf) == np.inf:
             return length

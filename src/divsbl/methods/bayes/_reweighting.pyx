@@ -108,9 +108,12 @@ cdef class Reweighting(Iteration):
         cdef double stride
         cdef int j
         for j in range(p.d.N):
-            stride = clip(LEAST_PACE / max(p.gain[j], 1e-30), 1, self.longest_stride)
+            stride = self.stride(p.gain[j])
             self.moments[j] = (stride * row_energy(p.T, p.d.width, p.mean, j, p.d.N) / p.T
                                + self.variances[j] * max(1 - stride * p.gain[j], 0))
+
+    cdef inline double stride(self, double gain) noexcept nogil:
+        return clip(LEAST_PACE / max(gain, 1e-30), 1, self.longest_stride)
 
     cdef void mend_stall(self, double change) noexcept nogil:
         """Raise `floor` if the changes have stopped falling, and rounding may be why.
@@ -323,14 +326,15 @@ cdef void update_blocks(Blockwise self, scalar* r) noexcept nogil:
         size, gamma = start[i + 1] - start[i], self.variances[start[i]]
         if gamma == 0:
             continue
-        if self.bound:  # Q_i^H B Q_i and tr(S_i B), each times gamma
-            seen = expected = 0
-            for j in range(start[i], start[i + 1]):
-                seen += row_energy(p.T, p.d.width, p.white, j, p.d.N) / p.T
-                expected += p.gain[j]
+        seen = expected = 0  # Q_i^H B Q_i and tr(S_i B), each times gamma
+        for j in range(start[i], start[i + 1]):
+            seen += row_energy(p.T, p.d.width, p.white, j, p.d.N) / p.T
+            expected += p.gain[j]
+        if self.bound:
             gamma *= sqrt(seen / expected) if expected > 0 else 0
-        else:
-            gamma *= whitened_trace(p, i, r[0]) / size
+        else:  # EM's step is (seen - expected) / size, but for the change in r
+            gamma *= max(whitened_trace(p, i, r[0]) / size
+                         + (self.stride(expected / size) - 1) * (seen - expected) / size, 0)
         if gamma <= min(self.least, self.variances[start[i]]):
             gamma = 0
         for j in range(start[i], start[i + 1]):

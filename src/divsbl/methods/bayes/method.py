@@ -19,8 +19,8 @@ from divsbl.methods.validation import Folds, Validation
 # With more variances than measurements, SBL overfits even at the true noise. It does better told
 # this many times the estimate.
 MARGIN = 1.5
-# With little noise Tipping-Faul fills up with wrong columns, so it starts from its fit at this one.
-ROUGH_NOISE = 3e-2
+# With little noise Tipping-Faul fills up with wrong columns, so it starts from its fits at these.
+ROUGH_NOISES = (1e-1, 3e-2, 1e-2)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -88,10 +88,14 @@ class Sbl(Bayesian):
         elif validation.survey.variance and self.design.shape[1] <= len(task.y):
             # Where entries cancel, no column raises the evidence alone.
             iteration.start(self.first_gamma(validation, 0))
-        elif self.noise_var is None and noise < ROUGH_NOISE / 10:
-            rough = Sequential(self.design, task.y, ROUGH_NOISE, 1e-2)
-            task.run(rough, self.max_iter)
-            iteration.start(rough.gamma)
+        elif self.noise_var is None and noise < ROUGH_NOISES[-1] / 3:
+            gamma = np.zeros(self.design.shape[1])
+            for level in ROUGH_NOISES:
+                rough = Sequential(self.design, task.y, level, 1e-2)
+                rough.start(gamma)
+                task.run(rough, self.max_iter)
+                gamma = rough.gamma
+            iteration.start(gamma)
         posterior = Gaussian(self.design, task.y.shape[1])
 
         def report() -> Result:

@@ -114,7 +114,9 @@ cdef Status descend(Descent self, const scalar* y) noexcept nogil:
     crowded = select(self)
     exchange(self, <scalar*> self.state, True)
     memcpy(self.state + anderson.n, self.image, sizeof(scalar) * self.d.M * self.T)
-    sweeps = FEW_SWEEPS if crowded else MANY_SWEEPS
+    # On a very wide Phi the survey dwarfs a sweep, so the sweeps may cost as much as it does.
+    sweeps = max(FEW_SWEEPS if crowded else MANY_SWEEPS,
+                 <int> (0.25 * self.d.N * self.T * self.d.width / max(anderson.n, NEWCOMERS)))
     while True:  # ends on a plain sweep, whose zeros are exact
         before_step(anderson, self.state)
         sweep(self, <scalar*> self.state)

@@ -82,14 +82,14 @@ class Sbl(Bayesian):
         noise = self.noise(validation)
         if self.update == "em":
             return self.reweight(validation, Reweighting(self.design, task.y, self.tol), noise)
-        iteration = Sequential(self.design, task.y, noise, self.tol)
+        iteration, (M, N) = Sequential(self.design, task.y, noise, self.tol), self.design.shape
         if start := task.start():
             iteration.start(start.mean.any(axis=1) * self.first_gamma(validation, 0))
-        elif validation.survey.variance and self.design.shape[1] <= len(task.y):
+        elif validation.survey.variance and N <= M:
             # Where entries cancel, no column raises the evidence alone.
             iteration.start(self.first_gamma(validation, 0))
-        elif self.noise_var is None and noise < ROUGH_NOISES[-1] / 3:
-            gamma = np.zeros(self.design.shape[1])
+        elif self.noise_var is None and M < N and noise < ROUGH_NOISES[-1] / 3:
+            gamma = np.zeros(N)
             for level in ROUGH_NOISES:
                 rough = Sequential(self.design, task.y, level, 1e-2)
                 rough.start(gamma)

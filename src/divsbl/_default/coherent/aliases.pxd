@@ -5,6 +5,8 @@ from divsbl._kernels.arena cimport Arena
 cdef struct Aliases:
     bint is_found      # the columns have been compared
     int* next          # (N,) the next column that is parallel to each, round a ring
+    bint has_shared    # some effect was, and
+    int* label         # (N,) is the same for the columns that share one
     int* bucket        # (2N,) a hash table's heads, and then its links
     double* work       # (M + N,) numbers: a random vector, and its products with the columns
 

@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from divsbl._default.coherent.columns cimport inner, multiply
 from divsbl._default.coherent.draws cimport uniform
-from divsbl._default.inference cimport size_at
+from divsbl._default.inference cimport power_at, size_at
 from divsbl._kernels.arena cimport take, take_doubles
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power, zdouble
@@ -22,6 +22,7 @@ cdef void allocate_aliases(Aliases* a, const Problem* problem, Arena* arena) noe
     cdef const Dictionary* d = problem.d
     if d.Phi:
         a.next = <int*> take(arena, d.N, sizeof(int))
+        a.label = <int*> take(arena, d.N, sizeof(int))
         a.bucket = <int*> take(arena, 2.0 * d.N, sizeof(int))
         a.work = take_doubles(arena, (<double> d.M + d.N) * d.width)
 
@@ -64,16 +65,19 @@ cdef void share_aliases(Aliases* a, const Problem* problem, Estimate* e) noexcep
     cdef const Dictionary* d = problem.d
     cdef double expected = 0
     cdef int j
+    a.has_shared = False
     if d.Phi == NULL or d.grouped and d.n_blocks < d.N:
         return
     if not a.is_found:
         find_aliases(a, d)
     for j in range(d.N):
+        a.label[j] = j
         expected += e.p_nonzero[j] if a.next[j] == j else 0.5 * e.p_nonzero[j]
     # Each ring runs downward but for one step, from its first column to its last.
     for j in range(d.N if expected < 0.5 * d.N else 0):
         if a.next[j] > j and not is_told_apart(a, problem, e, j):
             share(a, problem, e, j)
+            a.has_shared = True
 
 
 cdef bint is_told_apart(const Aliases* a, const Problem* problem, const Estimate* e,
@@ -94,12 +98,14 @@ cdef bint is_told_apart(const Aliases* a, const Problem* problem, const Estimate
 cdef void share(Aliases* a, const Problem* problem, Estimate* e, int first) noexcept nogil:
     """Give each column of a ring the whole effect, with a probability that suits its size."""
     cdef const Dictionary* d = problem.d
-    cdef double variance = 0, chance = 0, gamma = 0, site = 0, total = 0, whole = 0, weight
+    cdef double variance = 0, chance = 0, gamma = 0, site = 0, total = 0, whole = 0, parts = 0
+    cdef double error = max(e.noise, 1e-12) * problem.rows / max(e.free, 1), weight
     cdef int j = first, owner = first, count = 0, t
     cdef zdouble value
     while count == 0 or j != first:
         variance, chance = variance + e.variance[j], chance + e.p_nonzero[j]
         gamma, site = gamma + e.gamma[j], site + e.site[j]
+        parts, a.label[j] = parts + power_at(problem, e.mean, j), first
         owner = j if e.gamma[j] > e.gamma[owner] else owner
         j, count = a.next[j], count + 1
     for _ in range(count):
@@ -112,6 +118,10 @@ cdef void share(Aliases* a, const Problem* problem, Estimate* e, int first) noex
         for _ in range(count):
             write(d, e.mean, j, t, fitness(problem, owner, j) / total * inner(d, j, first) * value)
             j = a.next[j]
+    # An estimate that had split the effect already has counted the doubt about its column, and
+    # may not have seen that the columns' sum is surely nonzero.
+    variance = max(variance - max(whole - parts, 0), min(variance, error))
+    chance = max(chance, 1 / (1 + d.N * exp(0.5 * d.width * problem.draws * (1 - whole / error))))
     for _ in range(count):
         weight = fitness(problem, owner, j) / total
         e.variance[j] = weight * (variance + (1 - weight) * whole)

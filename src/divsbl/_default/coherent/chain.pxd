@@ -1,6 +1,7 @@
 """A Markov chain over sets of effects: their prior, and the moves that leave the posterior alone.
 
-The prior odds of one more effect are constant, and it is as likely at one place as at another.
+The prior odds of one more effect are constant, and it is as likely at one place as at another,
+but a whole step from the others: the columns could not show two that are closer.
 Its level is Student's t about a centre that all share, since effects tend to be of one size but
 need not be. On a curve the share of effects that sit exactly on a column is learned.
 """

@@ -1,6 +1,6 @@
 """The moves. Each takes one effect out, weighs every place given the rest, and draws it again."""
 
-from libc.math cimport INFINITY, M_LN2, exp, fabs, floor, log, sqrt
+from libc.math cimport INFINITY, M_LN2, ceil, exp, fabs, floor, log, sqrt
 from libc.string cimport memcpy
 
 from divsbl._default.coherent.draws cimport (
@@ -9,7 +9,7 @@ from divsbl._default.coherent.draws cimport (
 from divsbl._default.coherent.effects cimport (
     MOST_EFFECTS, RANK, add_effect, condition, factor, remove_effect, solve, weigh
 )
-from divsbl._default.coherent.places cimport Places, load_places, pair
+from divsbl._default.coherent.places cimport Places, load_places, trace
 from divsbl._kernels.blas cimport dot
 from divsbl._kernels.scalars cimport clip
 
@@ -40,8 +40,8 @@ cdef void start_chain(Chain* c, const Problem* problem) noexcept nogil:
 
 
 cdef double lowest_level(const Chain* c) noexcept nogil:
-    """A fainter effect could not be told from none."""
-    return log(c.effects.noise / sqrt(c.effects.problem.draws))
+    """A fainter effect could not be told from the best of the noise."""
+    return log(4 * c.effects.noise / sqrt(c.effects.problem.draws))
 
 
 cdef bint is_level(const Chain* c, double level) noexcept nogil:
@@ -94,8 +94,9 @@ cdef double scan(Chain* c, Effect effect) noexcept nogil:
     c.moving, c.share = effect, effect.position - floor(effect.position)
     chance[n - 1] = -INFINITY
     weigh(e, c.share, n - (c.share > 0), effect.level, chance)
-    for j in range(0 if e.places.is_curve else e.count):
-        chance[<int> e.each[j].position] = -INFINITY
+    for j in range(e.count):
+        below = e.each[j].position - c.share
+        chance[<int> max(floor(below), 0)] = chance[<int> ceil(below)] = -INFINITY
     for j in range(n if e.problem.nonnegative else 0):
         if e.Q[j] < 0 and e.P[j] > 9 * e.noise * e.S[j]:  # three deviations below zero
             chance[j] = -INFINITY
@@ -122,6 +123,10 @@ cdef double scan(Chain* c, Effect effect) noexcept nogil:
 cdef double position_density(void* chain, double position) noexcept nogil:
     cdef Chain* c = <Chain*> chain
     cdef double gain = -INFINITY
+    cdef int i
+    for i in range(c.effects.count):
+        if fabs(c.effects.each[i].position - position) < 1:
+            return gain
     if 0 <= position <= c.effects.places.n - 1:
         weigh(&c.effects, position, 1, c.moving.level, &gain)
     return gain
@@ -190,13 +195,10 @@ cdef double grow(Chain* c) noexcept nogil:
     cdef Effects* e = &c.effects
     cdef const Places* p = &e.places
     cdef double most = 0, variance = e.noise, seen, along, odds
-    cdef Py_ssize_t j, a
+    cdef Py_ssize_t j
     face_the_rest(c)
     for j in range(p.n):
-        seen = along = 0
-        for a in range(p.scanned):
-            seen += e.S[pair(a, a) * p.n + j] + 1e-9 * p.own[pair(a, a) * p.n + j]
-            along += e.P[pair(a, a) * p.n + j] / p.T
+        seen, along = trace(p, e.S, j) + 1e-9 * trace(p, p.own, j), trace(p, e.P, j) / p.T
         if along > most * seen and not (e.problem.nonnegative and e.Q[j] < 0):
             most, variance = along / seen, along / (seen * seen)
     odds = scan(c, Effect(0, max(log(variance), lowest_level(c)), 0))

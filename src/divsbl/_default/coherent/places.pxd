@@ -40,8 +40,16 @@ cdef inline Py_ssize_t pair(int a, int b) noexcept nogil:
     return a * (a + 1) // 2 + b
 
 
+cdef inline double trace(const Places* p, const double* X, Py_ssize_t place) noexcept nogil:
+    """Of one place's matrix in X (n, pairs)."""
+    cdef double total = 0
+    cdef int a
+    for a in range(p.scanned):
+        total += X[pair(a, a) * p.n + place]
+    return total
+
+
 cdef int count_atoms(const Dictionary* d) noexcept nogil
-cdef bint is_curve(const Problem* problem) noexcept nogil
 cdef void allocate_places(Places* p, const Problem* problem, Arena* arena) noexcept nogil
 cdef void load_places(Places* p, const Problem* problem) noexcept nogil
 cdef const double* gram_column(Places* p, int place, int atom) noexcept nogil

@@ -4,7 +4,7 @@ from libc.math cimport fabs, sqrt
 
 from divsbl._default.coherent.columns cimport column_of, inner, multiply
 from divsbl._default.coherent.effects cimport RANK, condition
-from divsbl._default.coherent.places cimport Places, gram_column, pair
+from divsbl._default.coherent.places cimport Places, gram_column, trace
 from divsbl._default.inference cimport power_at
 from divsbl._kernels.blas cimport energy
 from divsbl._kernels.design cimport Dictionary
@@ -103,13 +103,13 @@ cdef bint leaves_noise(Effects* e) noexcept nogil:
     """
     cdef Places* p = &e.places
     cdef double seen = 0, expected = 0, square = 0, own = 0
-    cdef Py_ssize_t a, j
+    cdef Py_ssize_t j
     if likeness(e.problem, True) > 0.5:
         return False
     condition(e)
-    for a in range(p.scanned):
-        for j in range(pair(a, a) * p.n, (pair(a, a) + 1) * p.n):
-            seen, expected, own = seen + e.P[j], expected + e.S[j], own + p.own[j]
+    for j in range(p.n):
+        seen, expected = seen + trace(p, e.P, j), expected + trace(p, e.S, j)
+        own += trace(p, p.own, j)
     for j in range(4):
         square += energy(p.length, gram_column(p, <int> (p.n * (j + 0.5) / 4), 0)) * p.length / 4
     expected *= p.signals * e.noise / e.problem.d.width

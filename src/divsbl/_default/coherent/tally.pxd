@@ -1,6 +1,6 @@
 """Averages over the chain's sweeps."""
 
-from divsbl._default.coherent.effects cimport Effects
+from divsbl._default.coherent.effects cimport MOST_EFFECTS, Effects
 from divsbl._default.coherent.places cimport Places
 from divsbl._default.inference cimport Estimate
 from divsbl._kernels.arena cimport Arena
@@ -21,8 +21,8 @@ cdef struct Tally:
     # The chain's effects have no names. A track gathers those that look for the same places.
     int n_tracks
     double* tracks     # (n, TRACKS) like `found`
-    int[TRACKS] sweep  # the last in which each track was given an effect
-    double* spread     # (n,) one effect's part of `found`
+    int n_spreads
+    double* spreads    # (n, MOST_EFFECTS) each effect's part of `found` in this sweep
     double* effects    # (N, TRACKS) the tracks by column, for the report
 
 

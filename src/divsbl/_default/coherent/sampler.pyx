@@ -27,7 +27,7 @@ from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
 
 cdef int LOOK_AHEAD = 3  # effects added against their odds: several may only pay together
 cdef int PATIENCE = 15  # sweeps without a new height that end the warm-up
-cdef int SWEEPS = 200  # leave about 1% of the posterior variance as sampling error
+cdef int SWEEPS = 200  # leave a few percent of the posterior variance as sampling error
 cdef double HEAT = 30  # the noise is multiplied by this, and brought back in COOLING sweeps
 cdef int COOLING = 100
 cdef int ROUNDS = 2  # of annealing: a third gained nothing on spectral libraries
@@ -192,8 +192,9 @@ cdef Status sample(Sampler* s) noexcept nogil:
     s.crowded += is_crowded(&c.effects)
     if s.sweeps % CHECK_EVERY:
         return OK
+    # The more of the posterior's variance lies in where the effects are, the more sweeps it takes.
     if (s.evidence / s.sweeps < s.to_beat - HOPELESS
-            or s.sweeps >= SWEEPS * sampling_share(&s.tally, &c.effects.places)):
+            or s.sweeps >= SWEEPS * min(2 * sampling_share(&s.tally, &c.effects.places), 1)):
         return CONVERGED
     return OK
 

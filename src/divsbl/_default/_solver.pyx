@@ -127,6 +127,8 @@ cdef class Solver(Iteration):
                           else view(self, e.p_outlier, cnp.NPY_DOUBLE, M, self.c.problem.T)),
             "effects": (view(self, e.effects, cnp.NPY_DOUBLE, N, e.n_effects).T if e.n_effects
                         else None),
+            "aliases": (view(self, self.c.aliases.label, cnp.NPY_INT, N)
+                        if self.c.aliases.has_shared else None),
             "evidence": e.evidence,
             "is_coherent": e.is_coherent,
         }

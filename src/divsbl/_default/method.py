@@ -148,7 +148,7 @@ class Ep(Method):
                 model=e["model"],
                 state=EpState(
                     prior_var=e["site"],
-                    effects=_sparse(e["effects"]),
+                    effects=_effects(e),
                     row_noise=e["row_noise"],
                     r=e["r"],
                     model=e["model"],
@@ -171,9 +171,11 @@ class Ep(Method):
         solver.warm(mean, start.variance, noise, state.model, r, state.learned, start.growth)
 
 
-def _sparse(effects: Reals | None) -> Any:
-    if effects is None:
+def _effects(estimate: dict[str, Any]) -> Any:
+    """As `State.effects`: the sampler's, or else one for each set of parallel columns."""
+    effects, aliases, p = estimate["effects"], estimate["aliases"], estimate["p_nonzero"]
+    if effects is None and aliases is None:
         return None
     from scipy.sparse import csr_array  # here, since most solves never need the import
 
-    return csr_array(effects)
+    return csr_array((p, (aliases, np.arange(len(p)))) if effects is None else effects)

@@ -35,7 +35,7 @@ cdef void list_models(Chooser* c) noexcept nogil:
     cdef double doubt = flattery(c)
     cdef int k
     for k in range(c.scales.count if is_white else 0):
-        add(c, sampler_inference(&few[k], NULL), &scales[k], 0)
+        add(c, sampler_inference(&few[k], NULL), &scales[k], -TIE)  # its evidence is a lower bound
         add(c, powers_inference(&powers[k], NULL), &scales[k], doubt)
     c.first_ep = c.n_models
     add(c, attempt(c, prior, noise, NULL, NULL), &scales[0], doubt)
@@ -51,7 +51,6 @@ cdef void list_models(Chooser* c) noexcept nogil:
         add(c, gaussian(c, OFFSET), c.scales.plain, 0)
         add(c, gaussian(c, WALK), c.scales.plain, 0)
         add(c, gaussian(c, BEND), c.scales.plain, 0)
-        # Here the rivals are not neighbours, so `doubt` has missed them.
         add(c, sampler_inference(&few[c.scales.count], few), NULL, -TIE)
         add(c, powers_inference(&powers[c.scales.count], powers), NULL, doubt)
     for k in range(c.scales.count if noise == GAUSSIAN_OR_ROBUST else 0):

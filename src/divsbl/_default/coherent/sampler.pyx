@@ -13,7 +13,7 @@ from divsbl._default.coherent.chain cimport (
     State, end_sweep, grow, jump, keep_higher, log_joint, move_pair, relocate, remember, start_chain
 )
 from divsbl._default.coherent.effects cimport RANK, allocate_effects, remove_effect
-from divsbl._default.coherent.places cimport MOST_ATOMS, count_atoms
+from divsbl._default.coherent.places cimport MOST_ATOMS, Places, count_atoms
 from divsbl._default.coherent.signs cimport (
     has_close_neighbours, has_linked_neighbours, has_rival, is_crowded, leaves_noise
 )
@@ -177,6 +177,8 @@ cdef void anneal(Sampler* s) noexcept nogil:
 
 cdef Status sample(Sampler* s) noexcept nogil:
     cdef Chain* c = &s.chain
+    cdef const Places* places = &c.effects.places
+    cdef double share
     cdef int i
     jump(c)
     jump(c)
@@ -184,7 +186,7 @@ cdef Status sample(Sampler* s) noexcept nogil:
         move_pair(c)
     for i in reversed(range(c.effects.count)):
         relocate(c, i, False)
-        count_places(&s.tally, c.effects.places.n, c.chance, c.share)
+        count_places(&s.tally, places.n, c.chance, c.share)
         s.evidence += c.entropy
     end_sweep(c)
     count_sweep(&s.tally, &c.effects)
@@ -193,8 +195,9 @@ cdef Status sample(Sampler* s) noexcept nogil:
     if s.sweeps % CHECK_EVERY:
         return OK
     # The more of the posterior's variance lies in where the effects are, the more sweeps it takes.
-    if (s.evidence / s.sweeps < s.to_beat - HOPELESS
-            or s.sweeps >= SWEEPS * min(2 * sampling_share(&s.tally, &c.effects.places), 1)):
+    # Along a curve there is one mode, and each sweep is nearly a fresh draw.
+    share = min(2 * sampling_share(&s.tally, places), 0.5 if places.is_curve else 1)
+    if s.evidence / s.sweeps < s.to_beat - HOPELESS or s.sweeps >= SWEEPS * share:
         return CONVERGED
     return OK
 

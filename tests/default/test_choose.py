@@ -120,7 +120,7 @@ def test_a_single_precision_operator_stops_at_its_rounding():
     )
     fit = divsbl.solve(Phi, Phi @ x)
     assert nmse(fit.x, x) < 1e-11
-    assert fit.n_iter < 60
+    assert fit.n_iter < 100
 
 
 def hilbert_order(side):

@@ -4,6 +4,7 @@ from libc.math cimport INFINITY, fabs
 
 from divsbl._default.ep cimport allocate_ep, anchor_ep, start_ep, step_ep, warm_ep
 from divsbl._default.inference cimport TIE, size_at
+from divsbl._default.linear.step cimport PROBED
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power
@@ -82,7 +83,8 @@ cdef Status step(void* state) noexcept nogil:
     cdef double hope = self.ep.evidence + 10 * fabs(self.ep.evidence - self.last_evidence)
     if status == OK and self.ep.linear.ran_away:
         return start(state, self.ep.problem, self.rival)
-    if status in (OK, CONVERGED) and not self.out.is_final and defeats_probes(self.ep):
+    if status in (OK, CONVERGED) and not self.out.is_final and (
+            has_run_away(self.ep) or defeats_probes(self.ep)):
         return BREAKDOWN if self.rival else start_pooled(self)
     self.last_evidence = self.ep.evidence
     if (status == OK and self.rival and self.ep.n_iter > 3 and self.ep.pace.fall > 0.7
@@ -91,18 +93,26 @@ cdef Status step(void* state) noexcept nogil:
     return status
 
 
+cdef bint has_run_away(const Ep* ep) noexcept nogil:
+    """Whether an iteration that began well now predicts y far worse than x = 0 does."""
+    return ep.is_trusted and not ep.variational.n_steps and ep.pace.typical > 10 * max(
+        ep.kept.unexplained, ep.linear.d.M / ep.problem.rows)
+
+
 cdef bint defeats_probes(const Ep* ep) noexcept nogil:
-    """Whether a coherent operator sees some stretches of x much less than others, as a blur or a
-    mask does a wavelet's bands, or has begun to circle. Every further step would cost hundreds of
-    products.
+    """Whether an operator is one on which EP would take thousands of products, and overfit.
+
+    That is one that is almost blind to some stretch of x, as a blur is to fine detail; or a
+    coherent one that sees some stretches less than others, or on which EP has begun to circle.
     """
-    if not ep.linear.probing or ep.mean_field >= 0:
-        return ep.linear.probing and ep.variational.n_steps
-    return ep.pace.typical > RESOLVED and (ep.failures > 2 or is_uneven(ep.linear.d))
+    cdef bint is_coherent = ep.mean_field < 0
+    return ep.linear.route == PROBED and ep.pace.typical > RESOLVED and (
+        ep.variational.n_steps or is_coherent and ep.failures > 2
+        or unevenness(ep.linear.d) > (1.1 if is_coherent else 10))
 
 
-cdef bint is_uneven(const Dictionary* d) noexcept nogil:
-    """Whether the columns' mean norm varies along x by over a tenth."""
+cdef double unevenness(const Dictionary* d) noexcept nogil:
+    """The largest mean norm of a run of columns, over the least."""
     cdef double least = INFINITY, most = 0, mean
     cdef Py_ssize_t runs = max(d.N // RUN, 1), i, j
     for i in range(runs):
@@ -110,18 +120,18 @@ cdef bint is_uneven(const Dictionary* d) noexcept nogil:
         for j in range(i * d.N // runs, (i + 1) * d.N // runs):
             mean += d.norm[j]
         least, most = min(least, mean), max(most, mean)
-    return most > 1.1 * least
+    return most / least
 
 
 cdef Status start_pooled(Attempt* self) noexcept nogil:
     """Start again with variational steps.
 
-    From products they give no evidence by which to choose, so the result is final. It is in
-    the caller's units, since what such an operator hardly sees is mostly fine detail.
+    From products they give no evidence by which to choose, so the result is then final. It is
+    in the caller's units, since what such an operator hardly sees is mostly fine detail.
     """
     start_ep(self.ep, self.ep.problem, self.prior, self.likelihood, 1, POOLED_NOISE, self.out)
     anchor_ep(self.ep, self.ep.problem.plain_size)
-    self.out.is_final = True
+    self.out.is_final = self.ep.linear.probing
     return OK
 
 

@@ -11,7 +11,7 @@ from divsbl._default.inference cimport (
 from divsbl._default.linear.step cimport AUTOMATIC, allocate_every_step
 from divsbl._default.models cimport list_models
 from divsbl._default.neighbours cimport measure_neighbours
-from divsbl._default.scales cimport LEARNED_SCALE, list_scales
+from divsbl._default.scales cimport LEARNED_SCALE, leans_on_faint_columns, list_scales
 from divsbl._default.span cimport allocate_span, count_zero_rows, fit_least_squares
 from divsbl._default.stopping cimport DEFAULT_TOL
 from divsbl._kernels.arena cimport take_doubles
@@ -146,12 +146,21 @@ cdef inline const Estimate* best_so_far(const Chooser* c) noexcept nogil:
     return &c.best if c.winner >= 0 else NULL
 
 
+cdef bint is_settled(Chooser* c) noexcept nogil:
+    """Whether the best fit is final. One from before EP is not, if it trusts faint columns."""
+    if c.winner < 0 or not c.best.is_final:
+        return False
+    c.problem.size = c.scales.plain.size
+    return not (c.winner < c.first_ep and c.best_scale.handicap
+                and leans_on_faint_columns(&c.problem, &c.best))
+
+
 cdef Status start_next(Chooser* c, int first) noexcept nogil:
     """Start the next model that is due, or return CONVERGED if none is."""
     cdef const Inference* inference
     cdef int k
     for k in range(first, c.n_models):
-        if k >= c.first_ep and c.winner >= 0 and c.best.is_final:
+        if k >= c.first_ep and is_settled(c):
             break
         inference = &c.models[k].inference
         c.problem.size = (c.models[k].scale if c.models[k].scale else c.best_scale).size

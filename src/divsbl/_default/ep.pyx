@@ -134,11 +134,12 @@ cdef Status step_ep(Ep* ep) noexcept nogil:
 cdef bint is_worse(const Ep* ep) noexcept nogil:
     """Whether this iterate has run away from the kept one.
 
-    Off a fixed point the evidence is rough, so the cavities must have widened as well. Among
+    Off a fixed point the evidence is rough, so the cavities must have widened as well, or greatly.
+    Among
     coherent columns it is no guide there at all: several of them each claim the same part of y.
     """
-    return (ep.is_trusted and not ep.evidence > ep.kept.evidence - TIE
-            and not ep.pace.typical < 2 * ep.kept.unexplained)
+    cdef double growth = ep.pace.typical / ep.kept.unexplained
+    return ep.is_trusted and not growth < (10 if ep.evidence > ep.kept.evidence - TIE else 2)
 
 
 cdef void keep(const Ep* ep) noexcept nogil:

@@ -16,7 +16,8 @@ from divsbl._kernels.scalars cimport clip, median, power
 cdef double FAINT = 4       # a column is faint if its norm is this many times under the usual
 cdef double ROUNDING = 1e-6  # a column under this share of the median norm may be mere rounding
 cdef double UNSEEN = 1e-40  # the least size; its fourth power is still a number
-cdef double DOUBT = 0.3     # nats for each factor of e by which a trusted column is faint
+cdef double DOUBT = 0.3     # nats for each factor of e by which a trusted column is faint,
+cdef double EACH = 0.03     # and for each such column, since no prior fits any entry exactly
 
 
 cdef void list_scales(Scales* scales, const Dictionary* d, Scaling scaling, const double* stated,
@@ -26,8 +27,7 @@ cdef void list_scales(Scales* scales, const Dictionary* d, Scaling scaling, cons
     """
     cdef double middle, least = INFINITY, most = 0, total = 0, faintest_real = INFINITY
     cdef Scale* last = &scales.each[1]
-    cdef bint are_alike
-    cdef int j
+    cdef int n_faint = 0, j
     scales.each[0], scales.count, scales.plain = Scale(NULL, 0), 1, &scales.each[0]
     if scaling == STATED_SCALE:
         scales.each[0].size = make_sizes(d, stated, work, arena)
@@ -43,15 +43,17 @@ cdef void list_scales(Scales* scales, const Dictionary* d, Scaling scaling, cons
         return
     for j in range(d.N):
         total += power(d.norm[j] / most)
-    are_alike = least * FAINT > most * sqrt(total / d.N)
+    for j in range(d.N):
+        n_faint += d.norm[j] * FAINT < most * sqrt(total / d.N)
     if least < faintest_real:
-        last[0] = Scale(take_doubles(arena, d.N), TIE + DOUBT * log(middle / faintest_real))
+        last[0] = Scale(take_doubles(arena, d.N),
+                        TIE + EACH * n_faint + DOUBT * log(middle / faintest_real))
         for j in range(d.N if last.size else 0):  # unit columns, without those that are rounding
             last.size[j] = 1 if d.norm[j] >= faintest_real else UNSEEN
         last += 1
     last[0], scales.plain = Scale(make_sizes(d, NULL, work, arena), 0), last
-    if not are_alike:
-        scales.each[0].handicap = TIE + DOUBT * (log(middle) - log(least))
+    if n_faint:
+        scales.each[0].handicap = TIE + EACH * n_faint + DOUBT * (log(middle) - log(least))
         scales.count = last - &scales.each[0] + 1
 
 

@@ -86,6 +86,8 @@ def test_balanced_class_weights_move_the_threshold():
 @pytest.mark.parametrize(
     "parameters",
     [
+        {"positive": True},
+        {"shape": (6, 6)},
         {"ordered": False},
         {"groups": [f"g{(j + 1) // 4}" for j in range(36)]},
         {"scale": np.ones(36)},

@@ -82,6 +82,8 @@ BASIS = np.eye(32)[:, ::-1][:, :30]
     ("flags", "options", "field"),
     [
         ("--unordered", {"ordered": False}, "model"),
+        ("--nonnegative", {"nonnegative": True}, "x"),
+        ("--shape 4,8", {"shape": (4, 8)}, "x"),
         ("--scale same", {"scale": "same"}, "x"),
         ("--scale s.sizes", {"scale": SIZES}, "x"),
         ("--noise-var variances.npy", {"noise_var": VARIANCES}, "x"),

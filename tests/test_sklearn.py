@@ -175,6 +175,7 @@ def test_gross_errors_spoil_neither_coefficients_nor_intercept(likelihood, first
         {"ordered": False},
         {"scale": np.geomspace(1, 9, 30)},
         {"basis": "dct"},
+        {"shape": (5, 6)},
         {"noise_var": 0.01 * 0.5 ** np.abs(np.subtract.outer(range(20), range(20)))},
     ],
     ids=lambda options: next(iter(options)),
@@ -186,6 +187,15 @@ def test_each_option_reaches_solve(options):
     assert_array_equal(model.coef_, divsbl.solve(X, y, **options).x)
     assert (model.coef_ != divsbl.solve(X, y).x).any()
     assert (model.predict(X, return_std=True)[1] > 0).all()
+
+
+def test_positive_binds_the_coefficients_and_not_the_intercept():
+    X, y = samples(60)
+    y += 3 * X[:, 6] - 20
+    model = DivSBLRegressor(positive=True).fit(X, y)
+    assert model.coef_.min() >= 0
+    assert_allclose(model.coef_[4:7], [1, 2, 0], atol=0.1)
+    assert model.intercept_ == pytest.approx(-15, abs=1)
 
 
 def test_a_weight_is_not_a_count_of_repeats():

@@ -15,7 +15,7 @@ import divsbl
 from divsbl.datasets import heteroscedastic
 from divsbl.metrics import nmse
 
-SHAPES = {"120 × 200": (120, 200, 21), "200 × 40": (200, 40, 12), "200 × 10, dense": (200, 10, 10)}
+SHAPES = {"120x200": (120, 200, 21), "200x40": (200, 40, 12), "200x10, dense": (200, 10, 10)}
 NOISES = {
     **{f"t({df:g})": lambda rng, M, df=df: 0.05 * rng.standard_t(df, M) for df in (1.5, 3, 5)},
     "5% gross": lambda rng, M: rng.normal(0, np.where(np.arange(M) % 20, 0.05, 5)),

@@ -110,7 +110,9 @@ def run(names, build=None):
 
 def main(build, *wanted):
     names = [name for name in ROWS if not wanted or name.startswith(wanted)]
-    print("| Problem | Theirs, ms | Ours, ms | Speed | Error ratio | Pairs | |\n" + "|---" * 7 + "|")
+    print(
+        "| Problem | Theirs, ms | Ours, ms | Speed | Error ratio | Pairs | |\n" + "|---" * 7 + "|"
+    )
     # The peak of memory belongs to a process, so each transform has its own.
     transforms = [[name] for name in names if name.startswith("DCT")]
     for group in [[name for name in names if [name] not in transforms], *transforms]:

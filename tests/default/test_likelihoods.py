@@ -142,6 +142,22 @@ def test_a_signals_strongest_frequencies_are_not_outliers(name, likelihood):
         assert nmse(divsbl.solve(Phi, y, likelihood=likelihood).x, x) < 0.01
 
 
+@pytest.mark.parametrize("kind", ["halves", "rare ones", "mostly zeros"])
+def test_repeated_values_are_no_proof_of_no_noise(kind):
+    rng = np.random.default_rng(0)
+    Phi = np.c_[rng.integers(2, size=(600, 2)), np.ones(600)]
+    y = {
+        "halves": Phi[:, 0] + rng.integers(2, size=600),
+        "rare ones": 1.0 * (rng.random(600) < 0.05 + 0.2 * Phi[:, 0]),
+        "mostly zeros": rng.exponential(size=600) * (rng.random(600) < 0.1 + 0.3 * Phi[:, 0]),
+    }[kind]
+    fit = divsbl.solve(Phi, y)
+    assert fit.p_outlier is None
+    assert_allclose(fit.x[0], np.linalg.lstsq(Phi, y)[0][0], rtol=0.15)
+    if kind == "halves":
+        assert divsbl.solve(Phi, y, likelihood="robust").noise_var > 0.1
+
+
 def test_gaussian_can_be_insisted_on_and_zero_has_no_outliers():
     p, y, _ = spoiled(0)
     assert divsbl.solve(p.Phi, y, likelihood="gaussian").p_outlier is None

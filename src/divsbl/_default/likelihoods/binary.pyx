@@ -14,7 +14,7 @@ from divsbl._default.likelihoods.rows cimport (
 )
 from divsbl._default.linear.step cimport Linear
 from divsbl._kernels.arena cimport Arena
-from divsbl._kernels.scalars cimport clip, power
+from divsbl._kernels.scalars cimport clip
 
 cdef double FIRST_NOISE = 0.1
 # Separable signs favour no noise at all. The prior counts as this many wrong predictions.
@@ -46,13 +46,13 @@ cdef double observe(void* state, Linear* linear) noexcept nogil:
 cdef double next_noise(const void* state, const Linear* linear, const Pace* pace) noexcept nogil:
     """A step toward the noise under which the cavities predict the signs best."""
     cdef const Binary* self = <const Binary*> state
-    cdef double ratio = clip((self.wrong + STRENGTH) / (self.right + STRENGTH * linear.noise), 0.25, 4)
-    return linear.noise * pow(ratio, pace.step)
+    cdef double ratio = (self.wrong + STRENGTH) / (self.right + STRENGTH * linear.noise)
+    return linear.noise * pow(clip(ratio, 0.25, 4), pace.step)
 
 
 cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:
     cdef Binary* self = <Binary*> state
-    cdef Py_ssize_t length = linear.T * linear.d.width, i
+    cdef Py_ssize_t length = linear.T * linear.d.width
     cdef double noise = next_noise(state, linear, pace), growth = 1 / (self.power + noise)
     move_sites(&self.rows, linear, pace.step)
     linear.noise = growth * noise
@@ -79,7 +79,8 @@ cdef double match_probit(Binary* self, Linear* linear) noexcept nogil:
     counts w times holds w copies of one site, and its cavity leaves only one of them out.
     """
     cdef Py_ssize_t M = linear.d.M, width = linear.d.width, n = linear.T * width, i, t, at
-    cdef double log_z = 0, rows = 0, count, back, tau, spread, unit, sign, u, tail, hazard, bend
+    cdef double log_z = 0, rows = 0, count, back, tau, spread, unit, bend
+    cdef double sign, u, tail, hazard, mean
     self.wrong = self.right = self.power = 0
     for i in range(M):
         count = self.weights[i] if self.weights else 1
@@ -105,7 +106,8 @@ cdef double match_probit(Binary* self, Linear* linear) noexcept nogil:
                     self.wrong -= count * u * hazard * linear.noise / spread
                 bend += clip(hazard * (hazard + u), 0, 1) / n
                 self.rows.next_y[at] = sign * hazard * unit / width
-                self.power += count * power(linear.row_z[at] + tau * self.rows.next_y[at]) / linear.T
+                mean = linear.row_z[at] + tau * self.rows.next_y[at]
+                self.power += count * mean * mean / linear.T
         self.power += count * tau * (1 - bend * tau / spread)
         rows += count
         propose_site(&self.rows, linear, i, bend / spread, 1 - bend * tau / spread, tau)

@@ -21,7 +21,7 @@ cdef struct Likelihood:
     # Runs after the linear step is allocated, perhaps more than once.
     void (*allocate)(void* state, const Problem* problem, Linear* linear,
                      Arena* arena) noexcept nogil
-    # Once x has its first sites: set the linear step's data, with about this `noise` if none is stated.
+    # Once x has its first sites: set the step's data, with about this `noise` if none is stated.
     void (*start)(void* state, const Problem* problem, Linear* linear, double noise) noexcept nogil
     # After a linear step: the log of how much likelier y is under the likelihood than under the
     # sites, given each row's cavity.

@@ -172,7 +172,7 @@ cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil:
             for k in range(SCALES):  # relative to the widest scale's, which then cannot underflow
                 chance[k] = height[k] * exp(-0.5 * width * error * (precision[k] - widest))
                 total += chance[k]
-            log_z += log(total) - 0.5 * width * error * widest
+            log_z += log(total) - 0.5 * width * (error * widest + log(self.doubt[t]))
             for k in range(SCALES):
                 chance[k] /= total
                 self.count[k] += chance[k]
@@ -188,6 +188,6 @@ cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil:
             for k in range(GOOD):
                 left = chance[k] * self.variance[k] * precision[k] / T
                 linear.free += left
-                linear.misfit += left * self.variance[0] * precision[k] * error
+                linear.misfit += left * self.variance[0] * precision[k] * error * self.doubt[t]
         propose_site(&self.rows, linear, i, curvature, kept, tau)
     return log_z

@@ -79,17 +79,32 @@ cdef bint has_outliers(const Linear* linear, double held_out) noexcept nogil:
     return tail_score(linear, linear.residual) > (2 if linear.noise > WRECKED else 2.6)
 
 
+cdef bint is_discrete(const Linear* linear) noexcept nogil:
+    """Whether two entries of y are equal over one time in ten, as counts, labels and zeros are.
+
+    A robust fit could pass through the commonest value, for an evidence without bound.
+    """
+    cdef Py_ssize_t width = linear.d.width, n = linear.d.M * linear.T, ties = 0, i, j
+    for i in range(n):
+        j = (i * 2654435761LL + 1) % n  # scattered, since y may be sorted
+        ties += j != i and (fabs(linear.y[i * width] - linear.y[j * width])
+                            <= 1e-12 * fabs(linear.y[i * width]))
+    return 10 * ties > n
+
+
 cdef double tail_score(const Linear* linear, const double* r) noexcept nogil:
-    """By how many deviations Geary's ratio, mean |r| over RMS r, is under that of Gaussian r (M, T).
+    """By how many deviations Geary's ratio, mean |r| over RMS r, is under a Gaussian r's.
 
     It falls for one gross error or for many, where the kurtosis misses the many.
     """
     cdef Py_ssize_t width = linear.d.width, n = linear.d.M * linear.T, i
-    cdef double first = 0, second = 0, size, expected = sqrt(2 / M_PI if width == 1 else M_PI / 4)
+    cdef double first = 0, second = 0, size, variance
+    cdef double expected = sqrt(2 / M_PI if width == 1 else M_PI / 4)
     for i in range(n):
         size = power(r[i * width]) + (power(r[2 * i + 1]) if width == 2 else 0)
         first, second = first + sqrt(size), second + size
-    return (expected - first / sqrt(n * second)) * sqrt(n / (1 - (1 + 0.5 / width) * power(expected)))
+    variance = (1 - (1 + 0.5 / width) * expected * expected) / n
+    return (expected - first / sqrt(n * second)) / sqrt(variance)
 
 
 cdef void report(const void* state, const Linear* linear, Estimate* out) noexcept nogil:
@@ -102,7 +117,8 @@ cdef void report(const void* state, const Linear* linear, Estimate* out) noexcep
     cdef double held_out = max(out.unexplained,
                                linear.misfit * linear.d.M / power(max(linear.free, 0.01)))
     cdef int j
-    out.noise, out.has_outliers = linear.noise, has_outliers(linear, held_out)
+    out.noise = linear.noise
+    out.has_outliers = has_outliers(linear, held_out) and not is_discrete(linear)
     # No held-out outlier can be predicted, and a learned noise takes in about all of their power.
     out.outlier_power = min(2 * held_out, 10 * linear.noise if problem.noise < 0 else INFINITY)
     for j in range(linear.d.N if problem.noise < 0 else 0):

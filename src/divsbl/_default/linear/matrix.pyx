@@ -57,7 +57,8 @@ cdef Status apply_single(void* context, bint adjoint, int n, const double* x,
 
 cdef void multiply(const Dictionary* d, const number* Phi, bint adjoint, int n, const number* x,
                    number* out) noexcept nogil:
-    cdef int rows = d.N if adjoint else d.M, inner = d.M + d.N - rows, together = n if n > FEW else 1
+    cdef int rows = d.N if adjoint else d.M, inner = d.M + d.N - rows
+    cdef int together = n if n > FEW else 1
     cdef Py_ssize_t k
     for k in range(n // together):
         gemm(c"C" if adjoint else c"N", c"N", rows, together, inner, 1, Phi, d.M, x + k * inner,

@@ -117,7 +117,8 @@ def kind(draw, make, snr, seeds=2):
     def error(seed):
         rng = np.random.default_rng(seed)
         Phi, y, image = scene(rng, draw(rng), make, snr)
-        return nmse(divsbl.solve(Phi, y, shape=image.shape, basis="edges").x, image.ravel())
+        fit = divsbl.solve(Phi, y, shape=image.shape, basis="edges")
+        return max(nmse(fit.x, image.ravel()), 1e-7)  # below that, only the stopping rule shows
 
     return Kind(error, seeds)
 

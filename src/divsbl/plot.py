@@ -130,7 +130,7 @@ def image(
 
 
 def variances(fit: Result, *, signal: int | None = None, ax: Any = None) -> Axes:
-    """Draw the learned variance of each entry or coefficient, with every second preset block shaded.
+    """Draw the learned variance of each entry or coefficient, and shade every second block.
 
     Heights go as the square root, so that a few large variances do not hide the rest.
 

@@ -13,10 +13,10 @@ from divsbl._default.edges.prior import Prior
 from divsbl._default.edges.probe import Probe
 from divsbl._typing import Array, Reals
 
-# For each fit, the most steps of conjugate gradients in an iteration, and the squared distance
-# from its solution, in posterior deviations for each unknown, at which it takes no more.
-MEAN_STEPS, MEAN_SLACK = 7, 3e-4
-ERROR_STEPS, ERROR_SLACK = 4, 0.03
+# For each fit, the least and most steps of conjugate gradients in an iteration, and the squared
+# distance from its solution, in posterior deviations for each unknown, that is close enough.
+MEAN_STEPS, MEAN_SLACK = (2, 7), 5e-4
+ERROR_STEPS, ERROR_SLACK = (1, 4), 0.03
 START = 0.3  # the variance of the fine differences over that of the noise, for unit columns
 WARM_UP = 3  # iterations over which the prior moves from EM's weights to its own
 STRAIN = 1.5  # x^T W^T P W x over the degrees of freedom at which the prior's scale rests
@@ -33,9 +33,7 @@ class EdgeIteration:
     ) -> None:
         self.n_iter, self.converged, self.tol, self.probe = 0, False, tol, probe
         self.frame = frame = Frame(shape, y.dtype)
-        self.M = float(
-            np.count_nonzero(probe.white) * frame.C
-        )  # the real numbers that were measured
+        self.M = int(np.count_nonzero(probe.live)) * frame.C  # real numbers measured
         rows = self.M / frame.C
 
         # Take out the best constant image, unless Phi barely sees one, and scale what is left.
@@ -94,9 +92,9 @@ class EdgeIteration:
             self._learn()
         system.prepare()
         size *= not self._is_behind
-        effort = 1 if self.n_iter else 2
-        move = self.mean.improve(system, effort * MEAN_STEPS, MEAN_SLACK * size)
-        self.error.improve(system, effort * ERROR_STEPS, ERROR_SLACK * size, system.prior.draw())
+        mean_steps, error_steps = np.multiply([MEAN_STEPS, ERROR_STEPS], 1 if self.n_iter else 2)
+        move = self.mean.improve(system, mean_steps, MEAN_SLACK * size)
+        self.error.improve(system, error_steps, ERROR_SLACK * size, system.prior.draw())
         if not self.n_iter:
             self._rescale()
         return move

@@ -83,15 +83,16 @@ class Fit:
         return system.prior.frame.to_planes(self.x, system.norm)
 
     def improve(
-        self, system: System, steps: int, enough: float, force: Array | None = None
+        self, system: System, steps: Array, enough: float, force: Array | None = None
     ) -> Array:
-        """Take up to `steps` toward the x at which Phi^H r / noise + force = W^T P W x.
+        """Step toward the x at which Phi^H r / noise + force = W^T P W x.
 
-        It stops early once (x - that)^T H (x - that) seems to be under `enough`, for the posterior
-        precision H. It returns the move of x. The last call's move is searched first: its products
-        are known, and it carries the slow modes, which a restart would lose.
+        `steps` holds the least and the most. Between them it stops once (x - that)^T H (x - that)
+        seems to be under `enough`, for the posterior precision H. It returns the move of x. The
+        last call's move is searched first: its products are known, and it carries the slow modes,
+        which a restart would lose.
         """
-        prior, frame = system.prior, system.prior.frame
+        prior, frame, (least, most) = system.prior, system.prior.frame, steps
         gradient = system.pull(self.back)
         if force is not None:
             gradient += force
@@ -118,9 +119,9 @@ class Fit:
         if self.move is not None:
             direction = frame.to_planes(self.move[0], system.norm)
             bent, curvature = search(direction, *self.move)
-        for _ in range(steps):
+        for _ in range(most):
             # The sum of the gains to come, if they go on falling by the last ratio.
-            if len(gains) > 2 and gains[-1] ** 2 < (gains[-2] - gains[-1]) * enough:
+            if len(gains) > least and gains[-1] ** 2 < (gains[-2] - gains[-1]) * enough:
                 break
             wanted = system.precondition(gradient)
             direction *= -float(np.vdot(wanted, bent)) / curvature if curvature > 0 else 0

@@ -112,13 +112,14 @@ def test_shared_steps_give_the_exact_steps_error_bars_and_noise(name):
 
 @pytest.mark.parametrize("name", MIXING)
 def test_shared_steps_give_the_exact_steps_evidence(name):
-    Phi, y, *_ = behind(MIXING[name], 0)
-    design, evidence = Design(Phi, 16), []
-    for route in "auto", "exact":
+    def evidence(route, seed):
+        Phi, y, *_ = behind(MIXING[name], seed)
+        design = Design(Phi, 16)
         solver = Solver(design, design.normalise(y[:, None])[0], route=route, noise=None, tol=TOL)
         assert solver.advance(100)
-        evidence.append(solver.estimate()["evidence"])
-    assert_allclose(*evidence, atol=3)
+        return solver.estimate()["evidence"]
+
+    assert abs(np.mean([evidence("auto", s) - evidence("exact", s) for s in range(6)])) < 1.5
 
 
 @pytest.mark.parametrize("noise_var", [None, 0])

@@ -110,6 +110,8 @@ def test_a_measurement_of_no_variance_is_met():
         ({"basis": "dct", "shape": (5, 7)}, r"36 columns of Phi; \(5, 7\) has 35"),
         ({"basis": "dct", "shape": (-6, -6)}, "side of shape"),
         ({"basis": "edges", "method": "em"}, "method='em' does not take basis='edges'"),
+        ({"groups": np.arange(36) // 3, "ordered": False}, "groups or ordered=False"),
+        ({"bands": [(0, (99, 99), 5)]}, "does not take the option 'bands'"),
         ({"real": 1}, "real must be True or False"),
         ({"method": "omp", "shape": (6, 6)}, "does not take the option 'shape'"),
         ({"method": "omp", "ordered": False}, "does not take the option 'ordered'"),

@@ -2,12 +2,17 @@
 
 import gc
 import os
+import sys
 import tracemalloc
+from functools import cache
 
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 
 import divsbl
+from divsbl._operators.bases import Dct, Wavelet
 from divsbl.methods import METHODS
 
 COUNT = int(os.environ.get("DIVSBL_FUZZ", "25"))
@@ -63,18 +68,141 @@ def test_every_answer_is_finite(method):
             assert values is None or np.isfinite(values).all(), f"seed {seed}"
 
 
+def each_option(rng, M, N):
+    """One setting of each option that describes x or the noise, by a short name."""
+    side = max(n for n in range(1, int(N**0.5) + 1) if N % n == 0)
+    root = rng.standard_normal((M, max(M - 1, 1)))
+    return {
+        "columns": {"scale": "columns"},
+        "same": {"scale": "same"},
+        "sizes": {"scale": rng.lognormal(0, 1, N)},
+        "unordered": {"ordered": False},
+        "grid": {"shape": (side, N // side)},
+        "dct": {"basis": "dct"},
+        "wavelet": {"basis": "haar"},
+        "own basis": {"basis": np.eye(N) + 0.5 * np.eye(N, k=-1)},
+        "edges": {"basis": "edges"},
+        "nonnegative": {"nonnegative": True},
+        "real": {"real": True},
+        "robust": {"likelihood": "robust"},
+        "binary": {"likelihood": "binary"},
+        "variance": {"noise_var": 0.1},
+        "variances": {"noise_var": rng.uniform(0.05, 0.2, M)},
+        "covariance": {"noise_var": 0.1 * root @ root.T / M},
+        "groups": {"groups": np.arange(N) // 3},
+        "joint": {"joint": True},
+        "probed": {"linear_step": "probed"},
+    }
+
+
+def signs(y):
+    return np.where(y.real > 0, 1, -1) + (1j * signs(y.imag) if np.iscomplexobj(y) else 0)
+
+
+def solve_or_refuse(Phi, y, **options):
+    """The result, or None if the message of a refusal names one of the options."""
+    try:
+        return divsbl.solve(Phi, y, **options)
+    except (TypeError, ValueError) as error:
+        traceback = error.__traceback__
+        while traceback.tb_next:
+            traceback = traceback.tb_next
+        is_ours = traceback.tb_frame.f_globals["__name__"].startswith("divsbl")
+        if not (is_ours and any(name in str(error) for name in options.keys() - {"method"})):
+            raise
+        return None
+
+
 @pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
-@pytest.mark.parametrize("method", METHODS)
-def test_nothing_leaks(method):
+@pytest.mark.parametrize("seed", range(4 * COUNT))
+def test_any_options_give_a_sound_answer_or_a_refusal(seed):
+    rng = np.random.default_rng(seed)
+    Phi, y, _ = draw(rng)
+    settings = list(each_option(rng, *Phi.shape).values())
+    options = {"method": str(rng.choice(list(METHODS))) if rng.random() < 0.3 else "ep"}
+    for pick in rng.integers(len(settings), size=rng.integers(1, 4)):
+        options |= settings[pick]
+    if options.get("likelihood") == "binary":
+        y = signs(y)
+    elif "noise_var" in options:
+        options["noise_var"] = options["noise_var"] * (np.mean(abs(y) ** 2) or 1)
+    Phi = [np.asarray, np.asarray, sparse.csr_array, aslinearoperator][rng.integers(4)](Phi)
+    fit = solve_or_refuse(Phi, y, **options)
+    if fit is None:
+        return
+    if rng.random() < 0.3:
+        fit = solve_or_refuse(Phi, y, init=fit, **options) or fit
+
+    assert fit.x.shape == (Phi.shape[1], *y.shape[1:])
+    assert fit.std is None or fit.std.shape == fit.x.shape
+    assert fit.p_outlier is None or fit.p_outlier.shape == y.shape
+    covariance = None if fit.gamma is None else fit.covariance(Phi)
+    arrays = fit.x, fit.std, fit.gamma, fit.p_nonzero, fit.p_outlier, fit.noise_var, covariance
+    assert all(values is None or np.isfinite(values).all() for values in arrays)
+    if "real" in options or "nonnegative" in options:
+        assert np.isrealobj(fit.x)
+    if "nonnegative" in options:
+        assert fit.x.min() >= 0
+    if options.get("likelihood") == "robust":
+        assert fit.p_outlier is not None
+    if fit.p_nonzero is not None:
+        (fit.signal(0) if np.ndim(fit.n_iter) else fit).credible_sets()
+
+
+SETTINGS = each_option(np.random.default_rng(0), 60, 48)
+# These two name the choices that the default makes between, so either may change nothing.
+del SETTINGS["columns"], SETTINGS["same"]
+BASES = {
+    "dct": Dct((48,)).toarray(),
+    "wavelet": Wavelet((48,), "haar").toarray(),
+    "own basis": SETTINGS["own basis"]["basis"],
+}
+
+
+@cache
+def answer_with(basis, *names):
+    """x from signs of complex data, which every option can take, or None for a refusal."""
+    rng, c = np.random.default_rng(1), np.zeros((48, 2))
+    Phi, c[:4] = rng.standard_normal((60, 96)).view(complex), rng.uniform(1, 2, (4, 2))
+    options = {key: value for name in names for key, value in SETTINGS[name].items()}
+    fit = solve_or_refuse(
+        Phi, signs(Phi @ BASES.get(basis, np.eye(48)) @ c), max_iter=40, **options
+    )
+    return None if fit is None else fit.x
+
+
+@pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
+@pytest.mark.parametrize("name", SETTINGS)
+def test_no_option_is_ignored_beside_another(name):
+    ignored = []
+    for other in SETTINGS:
+        is_implied = (name, other) == ("real", "nonnegative")
+        if is_implied or SETTINGS[name].keys() == SETTINGS[other].keys():
+            continue
+        basis = name if name in BASES else other if other in BASES else None
+        both = answer_with(basis, *sorted([name, other]))
+        if both is not None and np.array_equal(both, answer_with(basis, other)):
+            ignored.append(other)
+    assert not ignored
+
+
+@pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "name", [*METHODS, "grid", "wavelet", "edges", "nonnegative", "robust", "binary"]
+)
+def test_nothing_leaks(name):
     """The kernels take their memory from Python's allocator, so tracemalloc sees it."""
     rng = np.random.default_rng(0)
-    Phi, y = rng.standard_normal((20, 400)), rng.standard_normal(20)
+    Phi, y = rng.standard_normal((20, 400)), signs(rng.standard_normal(20))
+    options = {"method": name} if name in METHODS else each_option(rng, 20, 400)[name]
 
     def held_after(calls):
         for _ in range(calls):
-            divsbl.solve(Phi, y, method=method, max_iter=3)
-            with pytest.raises(ValueError, match="NaN"):
-                divsbl.solve(Phi, y * np.nan, method=method)
+            divsbl.solve(Phi, y, max_iter=3, **options)
+            with pytest.raises(ValueError, match=r"NaN|nan"):
+                divsbl.solve(Phi, y * np.nan, **options)
+        # Python keeps a few thousand attribute names that it has looked up.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

@@ -30,6 +30,10 @@ def check_pairs(
         raise ValueError(f"Give L or groups, not both; L is {L!r}.")
     if "shape" in options and "ordered" in options:
         raise ValueError("Give shape, which says what is beside what, or ordered=False; not both.")
+    if groups is not None and "ordered" in options:
+        raise ValueError(
+            "Give groups or ordered=False, not both. The order of groups already means nothing."
+        )
     if "nonnegative" in options and basis is not None:
         raise ValueError("nonnegative=True cannot hold x = basis @ c above zero; give only one.")
     if "likelihood" in options:

@@ -130,7 +130,9 @@ class Method(ABC):
     @classmethod
     def select_options(cls, source: str, options: dict[str, Any]) -> dict[str, Any]:
         """Return the constructor's share of `options`, and have `source` refuse the rest."""
-        valid = _option_names(cls)
+        if not options:
+            return options
+        valid = [name for name in _option_names(cls) if name != "bands"]  # a basis sets those
         for key in options:
             if key not in valid:
                 raise TypeError(

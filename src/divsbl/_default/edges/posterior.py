@@ -44,7 +44,8 @@ class System:
     def prepare(self) -> None:
         """Make the preconditioner for the current prior and noise: invert block by block."""
         prior, frame = self.prior, self.prior.frame
-        field, stiffness = self._field, np.zeros(1, np.float32)
+        field: Array = self._field
+        stiffness: Array = np.zeros(1, np.float32)
         for s, scale in enumerate(frame.scales):
             ridge, field = self._gains[s] / np.float32(self.noise), self._field[scale.centre :]
             _blocks.invert(prior.precisions[s], ridge, field, scale.inside, 1, prior.scratch[s])

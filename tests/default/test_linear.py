@@ -175,3 +175,15 @@ def test_a_sparse_array_with_groups_and_joint_signals():
         for route in ("auto", "exact")
     )
     assert nmse(auto.x, X) < 1.03 * nmse(exact.x, X)
+
+
+@pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
+@pytest.mark.parametrize("options", [{}, {"nonnegative": True}, {"shape": (16, 32)}])
+@pytest.mark.parametrize("matrix", [MIXING["gaussian"], twinned])
+def test_a_reused_workspace_remembers_nothing_of_its_last_signal(matrix, options):
+    Phi, y, x, _ = behind(matrix, 0)
+    noise = np.random.default_rng(1).standard_normal(M)
+    Y = np.c_[y + 9 * y.std() * (noise > 1.7), Phi @ x, noise, y]
+    batch = divsbl.solve(Phi, Y, n_jobs=1, max_iter=60, **options)
+    for t in range(1, 4):
+        assert np.array_equal(batch.x[:, t], divsbl.solve(Phi, Y[:, t], max_iter=60, **options).x)

@@ -47,6 +47,7 @@ class Solver(Iteration):
         coherence: Reals | None = None,
         rounding: float = 0,
     ) -> None: ...
+    def restart(self, y: Array, noise: float | None) -> None: ...
     def warm(
         self,
         mean: Array,

@@ -94,6 +94,13 @@ cdef class Solver(Iteration):
         cdef Status status = OK if self.n_iter else start_chooser(&self.c, self.c.problem.y)
         return status if status else step_chooser(&self.c)
 
+    def restart(self, y, noise):
+        """Begin on another y of the same shape, and keep the work that depends on Phi alone."""
+        self.c.problem.y = <double*> address(y, self.design.typenum,
+                                             <Py_ssize_t> self.design.d.M * self.c.problem.T)
+        self.y, self.c.options.noise = y, -1 if noise is None else noise
+        self.n_iter = self.converged = 0
+
     def warm(self, mean, variance, double noise, model=None, r=None, learned=None,
              double growth=1):
         """Before the first step: offer an earlier posterior to start from, and what it learned."""

@@ -1,5 +1,6 @@
 """The default solver: DivSBL's prior, with the variances integrated out. Ours, not the paper's."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +29,13 @@ class EpState(State):
     learned: Reals
 
 
+class Idle(list[Solver]):
+    """Workspaces that wait for a batch's next signals. They stay in their own process."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Idle, ()
+
+
 @dataclass(eq=False, kw_only=True)
 class Ep(Method):
     """The models of models.pyx, chosen by their evidence. docs/reference.md has the options."""
@@ -54,6 +62,7 @@ class Ep(Method):
     def __post_init__(self) -> None:
         M, N = self.design.shape
         self.check_likelihood()
+        self.idle = Idle()
         if self.shape is not None and self.design.grouped:
             raise ValueError("Give shape or groups, not both: each says which entries go together.")
         self.matrix_free: dict[str, Any] = {}
@@ -107,10 +116,14 @@ class Ep(Method):
         trial.advance(1)
         return trial.estimate()["is_coherent"]
 
-    def fit(self, task: Task) -> Result:
-        can_rotate = self.likelihood in (None, "gaussian") and not self.nonnegative
-        signals = Signals(task.y, rotate=can_rotate)
-        solver = Solver(
+    def workspace(self, task: Task, signals: Signals) -> Solver:
+        """An idle workspace, or else a new one. Either gives the same answer, bit for bit."""
+        if task.is_vector:
+            with suppress(IndexError):  # pop is atomic, where a test and a pop are not
+                solver = self.idle.pop()
+                solver.restart(signals.y, task.noise_var)
+                return solver
+        return Solver(
             self.design,
             signals.y,
             route=self.linear_step,
@@ -126,6 +139,11 @@ class Ep(Method):
             weights=self.weights,
             **self.matrix_free,
         )
+
+    def fit(self, task: Task) -> Result:
+        can_rotate = self.likelihood in (None, "gaussian") and not self.nonnegative
+        signals = Signals(task.y, rotate=can_rotate)
+        solver = self.workspace(task, signals)
         if start := task.start():
             self.warm(solver, start, signals)
 
@@ -157,7 +175,10 @@ class Ep(Method):
             )
 
         task.run(solver, self.max_iter, report)
-        return report()
+        fit = report()
+        if task.is_vector and not start:  # else it is shaped by these signals, or this start
+            self.idle.append(solver)
+        return fit
 
     def warm(self, solver: Solver, start: Start, signals: Signals) -> None:
         """Start from the posterior of `init`, and from its prior if this method learned it."""

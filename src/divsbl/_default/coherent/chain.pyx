@@ -145,7 +145,15 @@ cdef void draw_place(Chain* c) noexcept nogil:
 
 
 cdef void refine(Chain* c) noexcept nogil:
-    """Draw where between two columns the moving effect lies, and its level."""
+    """Draw where between two columns the moving effect lies, and its level.
+
+    Far from the mode a slice draw only halves the distance to it, so the warm-up takes several.
+    """
+    for _ in range(1 if c.is_warm else 4):
+        refine_once(c)
+
+
+cdef void refine_once(Chain* c) noexcept nogil:
     cdef Effect* effect = &c.moving
     cdef double before = effect.position, odds, other
     if c.effects.places.is_curve:

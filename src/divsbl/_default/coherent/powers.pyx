@@ -5,7 +5,7 @@ posterior. A covariance has M^2 entries, so this can find more sources than ther
 iteration is MacKay's update, and costs O(M^2 N) however many snapshots there were.
 """
 
-from libc.math cimport INFINITY, M_PI, exp, fabs, isfinite, log, log1p, sqrt
+from libc.math cimport M_PI, exp, fabs, isfinite, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
 from divsbl._default.coherent.columns cimport multiply
@@ -218,13 +218,14 @@ cdef double occam(Powers* p, double* p_nonzero) noexcept nogil:
     lowest range starts where a source can just be told from none.
     """
     cdef const Problem* problem = p.problem
-    cdef double low = INFINITY, high = 0, total = 0, span, variance, information, top
+    cdef double low = 0, high = 0, total = 0, span, variance, information, top
     cdef double* odds
     cdef int place, level, j
     for j in range(problem.d.N):
         variance = size_squared(problem, j)
-        low = min(low, 3 * kept(p, j) / (p.S[j] * variance * sqrt(problem.draws)))
+        low += log(kept(p, j) / (p.S[j] * variance)) / problem.d.N
         high = max(high, p.gamma[j] / variance)
+    low = 4 * exp(low) / sqrt(problem.draws)
     span = max(log(high / low), 1) / (LEVELS - 1)
     for place in range(p.n):
         odds, top = p.odds + place * LEVELS, 0

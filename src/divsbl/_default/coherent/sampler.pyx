@@ -7,7 +7,7 @@ The evidence is E[log p(y, effects)] plus the posterior's entropy. That is taken
 effect's entropy given the others, which is no more than the truth.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, log
 
 from divsbl._default.coherent.chain cimport (
     State, end_sweep, grow, jump, keep_higher, log_joint, move_pair, relocate, remember, start_chain
@@ -151,13 +151,18 @@ cdef bint try_without_faintest(Chain* c) noexcept nogil:
         return False
     remember(c, &before)
     for i in range(c.effects.count):
-        if c.effects.each[i].level < c.effects.each[faintest].level:
+        if clarity(c, i) < clarity(c, faintest):
             faintest = i
     remove_effect(&c.effects, faintest)
     for _ in range(3):
         for i in reversed(range(c.effects.count)):
             relocate(c, i, False)
     return keep_higher(c, &before)
+
+
+cdef inline double clarity(const Chain* c, int i) noexcept nogil:
+    """The log of an effect's prior variance over its posterior one."""
+    return c.effects.each[i].level - log(c.effects.variance[i * c.effects.places.atoms])
 
 
 cdef void anneal(Sampler* s) noexcept nogil:

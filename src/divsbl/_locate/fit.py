@@ -23,7 +23,7 @@ class Snapshots:
         self.curve, (self.M, self.T) = curve, y.shape
         self.width = 2 if np.iscomplexobj(y) or np.iscomplexobj(curve.unit) else 1
         if self.T > self.M:
-            y = np.linalg.qr(y.conj().T, mode="r").conj().T
+            y = np.asarray(np.linalg.qr(y.conj().T, mode="r")).conj().T
         self.U, values, _ = svd(y, full_matrices=False)
         self.powers = values**2 / self.T
         self.root = self.U * np.sqrt(self.powers)
@@ -58,7 +58,7 @@ class Fit:
     def free(self) -> float:
         """The rows that the amplitudes and positions leave to the noise."""
         data = self.data
-        return data.M - len(self.positions) * (1 + 1 / (data.width * data.T))
+        return float(data.M - len(self.positions) * (1 + 1 / (data.width * data.T)))
 
     @property
     def noise(self) -> float:

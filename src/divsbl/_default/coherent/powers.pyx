@@ -23,6 +23,7 @@ cdef enum:
 
 cdef double LEAST_NOISE = 1e-10  # keeps C well enough conditioned to invert its factor
 cdef double SETTLED = 1e-3  # nats for each place: a gain this small in one iteration ends the fit
+cdef double WORTH = 1  # nats that a source must gain to be kept: Akaike's price of a parameter
 cdef double FAINT = 1e-4  # a source with less gamma S than this leaves C as it is
 
 
@@ -147,6 +148,8 @@ cdef Status step(void* state) noexcept nogil:
     cdef double before = p.log_likelihood, seen, expected
     cdef int place, j
     for place in range(p.n):
+        if fitted(p, place) == 0:
+            continue
         seen = expected = 0
         for j in range(first_of(problem.d, place), first_of(problem.d, place + 1)):
             seen += size_squared(problem, j) * p.P[j]
@@ -159,9 +162,30 @@ cdef Status step(void* state) noexcept nogil:
     p.n_iter += 1
     if measure(p) != OK:
         return BREAKDOWN
-    if fabs(p.log_likelihood - before) < SETTLED * p.n or p.n_iter == MAX_ITER:
+    if p.n_iter == MAX_ITER:
         return CONVERGED
-    return OK
+    if fabs(p.log_likelihood - before) > SETTLED * p.n:
+        return OK
+    return measure(p) if prune(p) else CONVERGED
+
+
+cdef bint prune(Powers* p) noexcept nogil:
+    """Drop the sources that gain next to nothing, and say whether there were any.
+
+    Many faint sources add up to white noise, and would make the noise seem lower than it is.
+    So their power goes to a noise that is learned.
+    """
+    cdef bint has_dropped = False
+    cdef double information
+    cdef int place, j
+    for place in range(p.n):
+        if fitted(p, place) > 0 and gain(p, place, fitted(p, place), &information) < WORTH:
+            has_dropped = True
+            for j in range(first_of(p.problem.d, place), first_of(p.problem.d, place + 1)):
+                if p.problem.noise < 0:
+                    p.noise += p.gamma[j] / p.problem.rows
+                p.gamma[j] = 0
+    return has_dropped
 
 
 cdef void report(void* state, Estimate* out) noexcept nogil:
@@ -170,7 +194,8 @@ cdef void report(void* state, Estimate* out) noexcept nogil:
     cdef Py_ssize_t N = problem.d.N, T = problem.T, width = problem.d.width, j, t
     cdef double found = 0
     for j in range(N):
-        out.variance[j] = p.gamma[j] * kept(p, j)
+        # One source as faint as those that were dropped could be anywhere.
+        out.variance[j] = p.gamma[j] * kept(p, j) + 1 / (p.S[j] * N * sqrt(problem.draws))
         for t in range(T):
             out.mean[(j + t * N) * width] = p.gamma[j] * p.Q[(t + j * T) * width]
             if width == 2:

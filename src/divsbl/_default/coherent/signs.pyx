@@ -98,8 +98,9 @@ cdef bint is_crowded(const Effects* e) noexcept nogil:
 cdef bint leaves_noise(Effects* e) noexcept nogil:
     """Whether the residual lies no more along the columns than white noise would.
 
-    This is the score test for a dense Gaussian x beside the effects, at three deviations. It is
-    blind where all columns share a large mean, since an x that cancels it then looks like noise.
+    This is the score test for a dense Gaussian x beside the effects, at four deviations: less is
+    worth fewer nats than a second model must pay. It is blind where all columns share a large
+    mean, since an x that cancels it then looks like noise.
     """
     cdef Places* p = &e.places
     cdef double seen = 0, expected = 0, square = 0, own = 0
@@ -113,4 +114,6 @@ cdef bint leaves_noise(Effects* e) noexcept nogil:
     for j in range(4):
         square += energy(p.length, gram_column(p, <int> (p.n * (j + 0.5) / 4), 0)) * p.length / 4
     expected *= p.signals * e.noise / e.problem.d.width
-    return seen <= expected * (1.1 + 3 * sqrt(2 * square / e.problem.draws) / own)
+    # The ratio is like chi-squared, whose cube root is close to normal. A tenth more is allowed
+    # for sources between the places, which many snapshots would always reveal.
+    return seen <= expected * (0.1 + (1 + 4 * sqrt(2 * square / e.problem.draws) / own / 3) ** 3)

@@ -7,7 +7,7 @@ from divsbl._default.coherent.effects cimport RANK
 from divsbl._default.coherent.places cimport gram_column, trace
 from divsbl._default.inference cimport GAUSSIAN_OR_ROBUST, has_heavy_tails
 from divsbl._kernels.arena cimport take_doubles
-from divsbl._kernels.blas cimport dot, energy, gemm
+from divsbl._kernels.blas cimport energy, gemm
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power
 

@@ -2,8 +2,8 @@ project(
   'divsbl', 'c', 'cython',
   version: '0.1.0',
   license: 'BSD-3-Clause',
-  meson_version: '>=1.2',
-  default_options: ['buildtype=release', 'c_std=gnu11'],
+  meson_version: '>=1.3',
+  default_options: ['buildtype=release', 'c_std=gnu11,c11'],
 )
 
 fs = import('fs')

@@ -20,9 +20,13 @@ from divsbl._default.priors.learn cimport (
 from divsbl._default.priors.lines cimport (
     PARENTS, count_lines, has_neighbours, lay_axis, lay_parents
 )
-from divsbl._default.priors.passes cimport belief_size
+from divsbl._default.priors.passes cimport MOST_OPINIONS, belief_size
 from divsbl._default.priors.prior cimport Cavity, Moments
 from divsbl._kernels.arena cimport Arena, take
+
+# Early cavities are too rough to show what an axis knows, so trust starts high and moves slowly.
+cdef float FIRST_TRUST = 0.85
+cdef double TRUST_STEP = 0.3
 
 
 cdef Prior grid_prior(Grid* state) noexcept nogil:
@@ -84,7 +88,7 @@ cdef void start(void* state, const Problem* problem) noexcept nogil:
     start_habits(&self.habits, problem)
     for a in range(self.n_chains):
         start_chain(self.chains + a)
-        self.mixture.trust[a] = 0.7
+        self.mixture.trust[a] = FIRST_TRUST
 
 
 cdef void observe(void* state, const Cavity* cavity, Moments* out) noexcept nogil:
@@ -107,36 +111,38 @@ cdef void observe(void* state, const Cavity* cavity, Moments* out) noexcept nogi
 cdef void learn(void* state, double step) noexcept nogil:
     cdef Grid* self = <Grid*> state
     cdef int a
-    learn_trust(&self.mixture, step)
+    learn_trust(&self.mixture, TRUST_STEP * step)
     for a in range(self.n_axes):
         learn_correlations(self.chains + a, step)
 
 
 cdef void save(const void* state, double* r, double* learned) noexcept nogil:
-    """Every block's r is the mean along the last axis."""
+    """All chains are saved, used or not, so that a grid of another shape can load them.
+
+    Each keeps its mean r, and every block reports that of the last axis.
+    """
     cdef const Grid* self = <const Grid*> state
-    cdef float mean = 0
+    cdef float mean
     cdef int a, i
     learned = save_floats(K, self.mixture.sums.occupancy, save_levels(&self.levels, learned))
-    learned = save_floats(self.n_chains, self.mixture.trust, learned)
-    for a in range(self.n_chains):
-        learned = save_floats(K * K, self.chains[a].sums.counts, learned)
-    for a in range(self.n_axes):
+    learned = save_floats(MOST_OPINIONS, self.mixture.trust, learned)
+    for a in range(MOST_OPINIONS):
         mean = 0
         for i in range(self.chains[a].n_blocks):
             mean += self.chains[a].r[i] / self.chains[a].n_blocks
-        learned[a] = mean
-    for i in range(self.problem.d.n_blocks):
-        r[i] = mean
+        learned = save_floats(K * K, self.chains[a].sums.counts, save_floats(1, &mean, learned))
+        for i in range(self.problem.d.n_blocks if a < self.n_axes else 0):
+            r[i] = mean
 
 
-cdef void load(void* state, const double* r, const double* learned, double growth) noexcept nogil:
+cdef void load(void* state, const double* _r, const double* learned, double growth) noexcept nogil:
     cdef Grid* self = <Grid*> state
+    cdef float mean
     cdef int a, i
-    learned = load_floats(K, self.mixture.sums.occupancy, load_levels(&self.levels, learned, growth))
-    learned = load_floats(self.n_chains, self.mixture.trust, learned)
+    learned = load_levels(&self.levels, learned, growth)
+    learned = load_floats(K, self.mixture.sums.occupancy, learned)
+    learned = load_floats(MOST_OPINIONS, self.mixture.trust, learned)
     for a in range(self.n_chains):
-        learned = load_floats(K * K, self.chains[a].sums.counts, learned)
-    for a in range(self.n_axes):
+        learned = load_floats(K * K, self.chains[a].sums.counts, load_floats(1, &mean, learned))
         for i in range(self.chains[a].n_blocks):
-            self.chains[a].r[i] = learned[a]
+            self.chains[a].r[i] = mean

@@ -40,7 +40,7 @@ cdef void observe(void* state, const Cavity* cavity, Moments* out) noexcept nogi
     out.log_z = M_LN2 * self.mixture.sums.log2_z
 
 
-cdef void learn(void* state, double step) noexcept nogil:
+cdef void learn(void* _state, double _step) noexcept nogil:
     """The probabilities are learned in `observe`, once the levels have moved."""
 
 
@@ -50,6 +50,6 @@ cdef void save(const void* state, double* r, double* learned) noexcept nogil:
     save_floats(K, self.mixture.sums.occupancy, save_levels(&self.levels, learned))
 
 
-cdef void load(void* state, const double* r, const double* learned, double growth) noexcept nogil:
+cdef void load(void* state, const double* _r, const double* learned, double growth) noexcept nogil:
     cdef Scattered* self = <Scattered*> state
     load_floats(K, self.mixture.sums.occupancy, load_levels(&self.levels, learned, growth))

@@ -34,9 +34,9 @@ cdef inline Tail upper_tail(lanes a) noexcept nogil:
     h (g - h). The rational function for the rest of the fraction, g, is a least-squares fit.
     """
     cdef lanes t = bounded(larger(a, -a), 0, 1e15), s = smaller(t, every(1e6))
-    cdef lanes g = (<float> 125.49327 + s * (<float> 64.152515 + s * (<float> 16.188345 + 2 * s))) / (
-        <float> 100.13011 + s * (<float> 85.459768 + s * (<float> 35.154076 + s * (
-            <float> 8.0928304 + s))))
+    cdef lanes top = <float> 125.49327 + s * (<float> 64.152515 + s * (<float> 16.188345 + 2 * s))
+    cdef lanes g = top / (<float> 100.13011 + s * (
+        <float> 85.459768 + s * (<float> 35.154076 + s * (<float> 8.0928304 + s))))
     cdef lanes h = inverse(t + g), log_density = <float> -1.3257481 - in_bits(t * t)
     cdef lanes density = exp2(log_density), mass = 1 - density / (t + h), shift = density / mass
     cdef lanes zero = every(0)

@@ -13,8 +13,8 @@ from divsbl._default.priors.passes cimport Chain, R
 
 cdef extern from *:
     """
-    static const float divsbl_r_grid[] = {
-        -0.95, -0.85, -0.65, -0.4, -0.2, 0, 0.15, 0.3, 0.45, 0.6, 0.72, 0.82, 0.89, 0.94, 0.97, 0.99};
+    static const float divsbl_r_grid[] = {-0.95, -0.85, -0.65, -0.4, -0.2, 0, 0.15, 0.3, 0.45,
+                                          0.6, 0.72, 0.82, 0.89, 0.94, 0.97, 0.99};
     """
     const float* R_GRID "divsbl_r_grid"
 

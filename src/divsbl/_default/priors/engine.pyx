@@ -35,7 +35,7 @@ cdef enum:
     LONGEST_SEGMENT = 128  # a tile's beliefs then fit a second-level cache
     WORTH_A_THREAD = 16384  # entries times channels
 
-INSTRUCTION_SETS = ["baseline"] + (["avx2"] if HAS_AVX2 else []) + (["avx512"] if HAS_AVX512 else [])
+INSTRUCTION_SETS = ["baseline", "avx2", "avx512"][:3 if HAS_AVX512 else 2 if HAS_AVX2 else 1]
 cdef const Kernels* kernels
 
 
@@ -60,8 +60,9 @@ cdef float* take_floats(Arena* arena, double count) noexcept nogil:
 cdef void allocate_engine(Engine* engine, Py_ssize_t C, Py_ssize_t length, int threads,
                           Arena* arena) noexcept nogil:
     """Make room for chains of up to `length` places."""
+    cdef Py_ssize_t segment = min(pieces(length, MOST_LANES), LONGEST_SEGMENT)
     engine.threads = max(min(threads, length * C // WORTH_A_THREAD), 1)
-    engine.work_size = kernels.width * work_size(C, min(pieces(length, MOST_LANES), LONGEST_SEGMENT))
+    engine.work_size = kernels.width * work_size(C, segment)
     engine.work = take_floats(arena, <double> engine.threads * engine.work_size)
 
 

@@ -1,4 +1,4 @@
-"""The vector kernels. This file is compiled once for each instruction set, and `engine` picks one."""
+"""The vector kernels, compiled once for each instruction set. `engine` picks one."""
 
 from cpython.pycapsule cimport PyCapsule_New
 

@@ -108,7 +108,8 @@ cdef void learn_shares(const Levels* levels, float* counts, float* shares) noexc
     normalise(shares)
 
 
-cdef void learn_transitions(const Levels* levels, const Habits* habits, Chain* chain) noexcept nogil:
+cdef void learn_transitions(const Levels* levels, const Habits* habits,
+                            Chain* chain) noexcept nogil:
     """Set `transition` and `first` from the chain's sums, once after each move of the levels."""
     cdef float* counts = chain.sums.counts
     cdef float ends = OFF_STRENGTH * habits.off, steps = OFF_STRENGTH, to_zero, strength

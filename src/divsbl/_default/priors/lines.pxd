@@ -47,7 +47,7 @@ cdef inline void lay_axis(Chain* chain, int* start, const Problem* problem, cons
             start[block], block = place, block + 1
             for i in range(band.shape[axis]):
                 chain.entry[place] = j = kept[first + i * stride]
-                # Only the last axis's neighbours were compared; the others are taken to be as alike.
+                # Only the last axis's columns were compared. The others are taken to be as alike.
                 chain.link[place] = -1 if i == 0 else problem.distinct[j] if j > 0 else 1
                 place += 1
     start[block] = place

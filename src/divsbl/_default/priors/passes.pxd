@@ -25,8 +25,8 @@ cdef struct Chain:
     Py_ssize_t length
     int n_blocks
     const int* start     # (n_blocks + 1,)
-    int* entry           # (length,) the entry at each place; NULL if place j holds entry j. -1 is
-                         # none, and -2 - j is entry j where it is heard but gets no result.
+    # Below, -1 is no entry, and -2 - j is entry j where it is heard but gets no result.
+    int* entry           # (length,) the entry at each place; NULL if place j holds entry j
     float* link          # (length,) the share of r that ties a place to the last; -1 starts a line
     const Entries* entries
 

@@ -34,7 +34,8 @@ cdef floats(float* data, Py_ssize_t size):
 
 
 def prior_step(z, const double[::1] tau, const double[::1] gamma, first, transition=None, link=None,
-               const int[::1] starts=None, *, r=1, weight=1, nonnegative=False, passes=1, threads=1):
+               const int[::1] starts=None, *, r=1, weight=1, nonnegative=False, passes=1,
+               threads=1):
     """Run a chain on z (N, C), or a mixture if there is no `transition`. Return all results."""
     cdef Arena arena = Arena(NULL, 0, OK)
     cdef Engine engine

@@ -100,7 +100,7 @@ class Ep(Method):
         self.weights = weights.astype(float)
 
     def grid(self) -> list[tuple[int, ...]]:
-        """The bands of x for the kernels. A shape with one axis is a plain sequence, and has none."""
+        """The bands of x for the kernels. A shape with one axis is a sequence, and has none."""
         sides = tuple(side for side in self.shape or () if side > 1)
         bands = self.bands or ([Band(0, sides, -1)] if len(sides) > 1 else [])
         if any(len(band.shape) > 3 for band in bands):

@@ -24,9 +24,7 @@ from divsbl._default.priors.passes cimport MOST_OPINIONS, belief_size
 from divsbl._default.priors.prior cimport Cavity, Moments
 from divsbl._kernels.arena cimport Arena, take
 
-# Early cavities are too rough to show what an axis knows, so trust starts high and moves slowly.
-cdef float FIRST_TRUST = 0.85
-cdef double TRUST_STEP = 0.3
+cdef float FIRST_TRUST = 0.7  # the axes know much the same; at 0.85, three of them lock in errors
 
 
 cdef Prior grid_prior(Grid* state) noexcept nogil:
@@ -111,7 +109,7 @@ cdef void observe(void* state, const Cavity* cavity, Moments* out) noexcept nogi
 cdef void learn(void* state, double step) noexcept nogil:
     cdef Grid* self = <Grid*> state
     cdef int a
-    learn_trust(&self.mixture, TRUST_STEP * step)
+    learn_trust(&self.mixture, step)
     for a in range(self.n_axes):
         learn_correlations(self.chains + a, step)
 

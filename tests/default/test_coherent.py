@@ -129,9 +129,10 @@ def test_noiseless_sources_on_the_grid_are_exact(options):
 def test_shuffled_columns_still_reach_the_sampler():
     rng, models = np.random.default_rng(2), []
     for _ in range(5):
-        Phi = steering(rng.permutation(DEGREES))
-        fit = divsbl.solve(Phi, Phi[:, [5, 60]] @ [1, 1j] + 0.02 * circular(rng, 16), ordered=False)
-        assert fit.p_nonzero[[5, 60]].min() > 0.5
+        angles = rng.permutation(DEGREES)
+        y = steering([-20, 10]) @ [1, 1j] + 0.02 * circular(rng, 16)
+        fit = divsbl.solve(steering(angles), y, ordered=False)
+        assert set(angles[fit.p_nonzero > 0.9]) == {-20, 10}
         models.append(fit.model)
     assert models.count("few") >= 3
 

@@ -64,7 +64,6 @@ def test_any_problem_is_solved_about_as_well_as_by_least_squares_or_ridge():
         fit = divsbl.solve(Phi, y)
         as_good.append(nmse(fit.x, x) <= 1e-6 + 2 * plain_error(Phi, y, x))
         covered.append(np.sum((fit.x - x) ** 2) <= 10 * np.sum(fit.std**2) + 1e-6 * x @ x)
-    print(np.mean(as_good), np.mean(covered))
     assert np.mean(as_good) >= 0.98
     assert np.mean(covered) >= 0.95
 

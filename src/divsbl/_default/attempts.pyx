@@ -38,6 +38,8 @@ cdef bint writes_off_much(const Problem* _problem, const Estimate* best) noexcep
 
 cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
     cdef const Attempt* self = <Attempt*> state
+    if self.guide and self.guide.v > 0 and self.guide.fits_y:  # x may be both sparse and exact
+        return best.evidence > self.guide.evidence
     if self.guide:
         return self.guide.v > 0 and self.guide.evidence > best.evidence - 2 * TIE
     return self.sign == NULL or self.sign(problem, best)

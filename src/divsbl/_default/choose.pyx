@@ -18,7 +18,7 @@ from divsbl._kernels.arena cimport take_doubles
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK
 
 cdef double LEAST_NOISE = 1e-26  # a thousand times the rounding of y - Phi m, in amplitude
-cdef double EXACT = 1e-12        # a share of y that no measurement resolves
+cdef double EXACT = 1e-12        # a share of x's power that no measurement resolves
 
 
 cdef Options default_options() noexcept nogil:
@@ -176,13 +176,14 @@ cdef void compare(Chooser* c) noexcept nogil:
     """Make the finished `trial` the best, if it is. Either way, cover the other where it is close.
 
     Under Gaussian noise, a fit that predicts clearly worse than least squares loses to one that
-    does not. Of two that predict exactly, the evidence says only which went further into rounding.
+    does not. Of two that are exact, the evidence says only which went further into rounding.
     """
     cdef double score = c.trial.evidence - c.models[c.current].handicap - c.scale.handicap
     cdef double lead = score - c.score if c.winner >= 0 else INFINITY
     cdef int faults = c.winner >= 0 and (is_underfit(&c.problem, c.best.misfit, c.best.free)
                                          - is_underfit(&c.problem, c.trial.misfit, c.trial.free))
-    if c.winner >= 0 and 0 < c.best.unexplained < EXACT and 0 < c.trial.unexplained < EXACT:
+    cdef bint is_safe
+    if c.winner >= 0 and is_exact(&c.problem, &c.best) and is_exact(&c.problem, &c.trial):
         lead -= c.trial.evidence - c.best.evidence
     if faults and c.trial.likelihood == c.best.likelihood == GAUSSIAN:
         lead = faults * INFINITY
@@ -191,12 +192,23 @@ cdef void compare(Chooser* c) noexcept nogil:
     elif c.winner >= 0 and writes_off_signal(&c.best, &c.trial):
         lead = INFINITY
     c.trial.is_coherent |= c.winner >= 0 and c.best.is_coherent
+    # A scale that trusts fainter columns than the winner's could spoil x with the least share.
+    is_safe = (c.scale.handicap - c.best_scale.handicap) * lead >= 0
     if lead > 0:
         c.best, c.trial = c.trial, c.best
         c.winner, c.score, c.best_scale = c.current, score, c.scale
     if abs(lead) < 2.5 * TIE:
         c.best.sparsity = min(c.best.sparsity, c.trial.sparsity)
-        cover(&c.problem, &c.best, &c.trial, 1 / (1 + exp(c.best.evidence - c.trial.evidence)))
+        cover(&c.problem, &c.best, &c.trial, 1 / (1 + exp(c.best.evidence - c.trial.evidence)),
+              (is_safe and c.best.noise > c.problem.least_noise) / (1 + exp(abs(lead) / 2)))
+
+
+cdef bint is_exact(const Problem* problem, const Estimate* e) noexcept nogil:
+    cdef double balance = 0
+    cdef int j
+    for j in range(problem.d.N):
+        balance += EXACT * power_at(problem, e.mean, j) - e.variance[j]
+    return balance > 0 and e.unexplained < EXACT
 
 
 cdef bint writes_off_signal(const Estimate* robust, const Estimate* white) noexcept nogil:
@@ -209,15 +221,19 @@ cdef bint writes_off_signal(const Estimate* robust, const Estimate* white) noexc
             and robust.outlier_power > white.outlier_power)
 
 
-cdef void cover(const Problem* problem, Estimate* best, Estimate* other,
-                double chance) noexcept nogil:
-    """Widen `best` to its expected squared error, if `other` has this `chance` of being right."""
+cdef void cover(const Problem* problem, Estimate* best, Estimate* other, double chance,
+                double share) noexcept nogil:
+    """Move `best` a `share` of the way to `other`, and widen it to its expected squared error if
+    `other` has this `chance` of being right.
+    """
+    cdef double distance = chance * (1 - share) ** 2 + (1 - chance) * share * share
     cdef Py_ssize_t j
     for j in range(<Py_ssize_t> problem.d.N * problem.T * problem.d.width):
         other.mean[j] -= best.mean[j]
+        best.mean[j] += share * other.mean[j]
     for j in range(problem.d.N):
-        best.variance[j] += chance * (other.variance[j] + power_at(problem, other.mean, j)
-                                      - best.variance[j])
+        best.variance[j] += (chance * (other.variance[j] - best.variance[j])
+                             + distance * power_at(problem, other.mean, j))
         best.p_nonzero[j] += chance * (other.p_nonzero[j] - best.p_nonzero[j])
 
 

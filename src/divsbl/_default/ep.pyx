@@ -157,6 +157,7 @@ cdef void keep(const Ep* ep) noexcept nogil:
     out.model, out.evidence = ep.prior.name, ep.evidence
     if ep.variational.n_steps:
         out.model = "pooled"
+        out.evidence -= linear.d.M - linear.free  # its variances are fitted, not averaged over
     out.misfit, out.free = linear.misfit, linear.free - (linear.d.M - ep.problem.rows)
     out.unexplained = ep.pace.typical
     if linear.row_noise:

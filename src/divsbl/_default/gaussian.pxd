@@ -34,6 +34,7 @@ cdef struct Gaussian:
     Spectrum* spectrum
     Shape shape
     double v, noise     # the largest ratio that the data allow, for a second start; 0 if not run
+    bint fits_y
     double evidence
 
 

@@ -111,9 +111,9 @@ cdef Status step(void* state) noexcept nogil:
             else decompose(g, <zdouble*> g.A)):
         return BREAKDOWN
     weigh_ratios(g)
-    self.evidence = g.evidence
+    self.evidence, self.fits_y = g.evidence, g.fits_y
     for i in range(RATIOS):
-        if g.weight[i] > exp(-TIE) / RATIOS and not g.fits_y:
+        if g.weight[i] > exp(-TIE) / RATIOS:
             self.v, self.noise = g.ratio[i] * g.noise[i], g.noise[i]
     return CONVERGED
 

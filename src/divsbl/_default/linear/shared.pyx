@@ -181,7 +181,7 @@ cdef Status test_matrix(Shared* s, const Products* Phi, double* u, double* w) no
         return status
     if fabs(mean / ratio - 1) < 0.02 + chance and variance < 0.02 * ratio:
         s.rule = ORTHOGONAL
-    elif (fabs(mean / (ratio + 1) - 1) < 0.02 + 2 * chance
+    elif (fabs(mean / (ratio + 1) - 1) < 0.02 + 3 * chance
           and fabs(variance / ratio - 1) < 0.05 + 4 * chance):
         s.rule = INDEPENDENT
     return status

@@ -27,7 +27,9 @@ Phi, Y = PROBLEM.Phi, PROBLEM.y
 
 def assert_same(a, b):
     for name in PER_SIGNAL:
-        assert_array_equal(getattr(a, name), getattr(b, name), name)
+        # A zero y chooses no penalty, and in a batch an array cannot hold None.
+        values = (0 if (value := getattr(fit, name)) is None else value for fit in (a, b))
+        assert_array_equal(*values, name)
 
 
 @pytest.fixture
@@ -121,7 +123,9 @@ def test_one_warning_and_one_bar(capsys):
 
 
 @pytest.mark.parametrize("cause", [KeyboardInterrupt, ZeroDivisionError])
-def test_ctrl_c_or_an_error_stops_every_thread(monkeypatch, cause):
+def test_ctrl_c_or_an_error_stops_every_thread(monkeypatch, request, cause):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     both, stopped = threading.Barrier(2), []
 
     def endless(solver, y, init, callback, tick):

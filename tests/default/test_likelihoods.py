@@ -158,6 +158,15 @@ def test_repeated_values_are_no_proof_of_no_noise(kind):
         assert divsbl.solve(Phi, y, likelihood="robust").noise_var > 0.1
 
 
+def test_noise_that_swamps_a_tall_problem_is_learned_and_its_outliers_found():
+    for rng in map(np.random.default_rng, range(5)):
+        Phi, x = rng.standard_normal((200, 10)), rng.standard_normal(10) / 3
+        noise = rng.normal(0, np.where(np.arange(200) % 20, 0.05, 8))
+        white = divsbl.solve(Phi, Phi @ x + noise, likelihood="gaussian")
+        assert_allclose(white.noise_var, np.mean(noise**2), rtol=0.15)
+        assert nmse(divsbl.solve(Phi, Phi @ x + noise).x, x) < 1e-3
+
+
 def test_gaussian_can_be_insisted_on_and_zero_has_no_outliers():
     p, y, _ = spoiled(0)
     assert divsbl.solve(p.Phi, y, likelihood="gaussian").p_outlier is None

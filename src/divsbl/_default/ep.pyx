@@ -135,11 +135,12 @@ cdef bint is_worse(const Ep* ep) noexcept nogil:
     """Whether this iterate has run away from the kept one.
 
     Off a fixed point the evidence is rough, so the cavities must have widened as well, or greatly.
-    Among
-    coherent columns it is no guide there at all: several of them each claim the same part of y.
+    The first cavities are no measure of that: they rest on a guess at the noise. Among coherent
+    columns the evidence is no guide at all: several of them each claim the same part of y.
     """
     cdef double growth = ep.pace.typical / ep.kept.unexplained
-    return ep.is_trusted and not growth < (10 if ep.evidence > ep.kept.evidence - TIE else 2)
+    cdef double most = 10 if ep.n_kept > 1 else INFINITY
+    return ep.is_trusted and not growth < (most if ep.evidence > ep.kept.evidence - TIE else 2)
 
 
 cdef void keep(const Ep* ep) noexcept nogil:

@@ -16,7 +16,7 @@ from divsbl._kernels.scalars cimport clip
 cdef double MORE = 0.6  # the prior odds of one more effect
 # The urn's first weights for an effect on a column, and between two. Sources seldom sit on a grid,
 # and when one does, as in a simulation, the rest do too.
-cdef double ON = 0.02
+cdef double ON = 0.1
 cdef double OFF = 0.25
 cdef double LEAST_NOISE = 1e-10  # below it the rounding of a gain, 1e-16 M / noise, would show
 cdef double NEGLIGIBLE = -20  # nats below the best place

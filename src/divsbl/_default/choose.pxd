@@ -76,7 +76,8 @@ cdef struct Chooser:
     int first_ep          # it runs unless a model before it is final
 
     int current           # the model that is running,
-    bint has_stepped      # whether it has taken a step,
+    int n_steps           # the steps that it has taken,
+    double last_noise     # the noise that it had before the last one,
     const Scale* scale    # its scale,
     Estimate trial        # and its estimate
     int winner            # the best model that has finished; negative before the first

@@ -18,6 +18,7 @@ from divsbl._kernels.arena cimport take_doubles
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK
 
 cdef double LEAST_NOISE = 1e-26  # a thousand times the rounding of y - Phi m, in amplitude
+cdef int SHORT_RUN = 12          # iterations
 cdef double EXACT = 1e-12        # a share of x's power that no measurement resolves
 
 
@@ -120,7 +121,7 @@ cdef Status start_model(Chooser* c, int k) noexcept nogil:
     memset(c.trial.r, 0, sizeof(double) * c.problem.d.n_blocks)
     c.trial.sparsity, c.trial.unexplained, c.trial.is_coherent = INFINITY, 0, False
     c.trial.n_effects, c.trial.likelihood = 0, GAUSSIAN
-    c.trial.is_final = c.has_stepped = False
+    c.trial.is_final, c.n_steps = False, 0
     c.trial.has_outliers = c.winner >= 0 and c.best.has_outliers
     c.trial.outlier_power = c.best.outlier_power if c.winner >= 0 else INFINITY
     return inference.start(inference.state, &c.problem, best_so_far(c))
@@ -131,8 +132,9 @@ cdef Status step_chooser(Chooser* c) noexcept nogil:
     cdef const Inference* inference = &c.models[c.current].inference
     cdef Status status = inference.step(inference.state)
     cdef bint is_early = c.current < c.first_ep
-    c.has_stepped = True
-    if status == OK and c.winner < 0 and (c.trial.is_coherent or is_early) and learn_span(c):
+    c.n_steps += 1
+    if (status in (OK, CONVERGED) and c.winner < 0 and (is_early or doubts_rows(c, status))
+            and learn_span(c)):
         return start_model(c, c.current)
     if status == CONVERGED:
         inference.report(inference.state, &c.trial)
@@ -140,6 +142,18 @@ cdef Status step_chooser(Chooser* c) noexcept nogil:
     elif status != BREAKDOWN or c.winner < 0 and not is_early:  # others that break down just lose
         return status
     return start_next(c, c.current + 1)
+
+
+cdef bint doubts_rows(Chooser* c, Status status) noexcept nogil:
+    """Whether to look for rows that hold nothing new, which costs as much as an iteration.
+
+    They make Phi look coherent, and keep the noise falling after x has settled. A short run that
+    ends with a sparse x and a steady noise has too few of them to matter.
+    """
+    cdef bint is_falling = c.trial.noise < 0.9 * c.last_noise
+    c.last_noise = c.trial.noise
+    return c.trial.is_coherent and (c.n_steps >= SHORT_RUN or status == CONVERGED and (
+        is_falling or c.trial.sparsity < c.problem.rows))
 
 
 cdef inline const Estimate* best_so_far(const Chooser* c) noexcept nogil:
@@ -241,7 +255,7 @@ cdef const Estimate* report_chooser(Chooser* c) noexcept nogil:
     """The best estimate so far."""
     if c.winner >= 0:
         return &c.best
-    if c.has_stepped:
+    if c.n_steps:
         c.models[c.current].inference.report(c.models[c.current].inference.state, &c.trial)
     if c.trial.model == NULL:
         report_ignorance(&c.problem, &c.trial)

@@ -31,6 +31,14 @@ dependencies = [
   cc.find_library('m', required: false),
 ]
 
+# From 1.18 on, SciPy names its BLAS's integer, which may have 64 bits. Before that it is an int.
+blas_int = 'from scipy.linalg.cython_blas cimport blas_int'
+if not meson.get_compiler('cython').compiles(blas_int, name: 'SciPy has blas_int')
+  blas_int = 'ctypedef int blas_int'
+endif
+configure_file(output: 'blas_int.pxi', command: [py, '-c', 'print("@0@")'.format(blas_int)], capture: true)
+add_project_arguments('-I', meson.current_build_dir(), language: 'cython')
+
 twins = get_option('twins') ? ['twins'] : []
 
 subdir('src/divsbl')

@@ -1,12 +1,13 @@
 from divsbl._default.inference cimport Problem
 from divsbl._kernels.arena cimport Arena
+from divsbl._kernels.blas cimport blas_int
 
 
 cdef struct Span:
     int rank            # negative until Phi has been factored
     bint has_gap        # the rank is plain: no pivot lies near the cut-off
     void* factor        # (k, k) the pivoted Cholesky factor of the smaller Gram matrix
-    int* pivot          # (k,) counting from one
+    blas_int* pivot     # (k,) counting from one
     double* work        # (2k,)
     void* vectors       # 2 of (k, T)
     void* residual      # (M, T)

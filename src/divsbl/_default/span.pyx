@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from divsbl._default.lapack cimport pivoted_cholesky
 from divsbl._kernels.arena cimport take, take_doubles
-from divsbl._kernels.blas cimport energy, gemm, herk, solve_lower
+from divsbl._kernels.blas cimport blas_int, energy, gemm, herk, solve_lower
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power, real, scalar, zdouble
 
@@ -22,7 +22,8 @@ cdef void allocate_span(Span* span, const Problem* problem, Arena* arena) noexce
     cdef double k = min(d.M, d.N)
     cdef size_t size = sizeof(double) * d.width
     span.rank, span.factor = -1, take(arena, k * k, size)
-    span.pivot, span.work = <int*> take(arena, k, sizeof(int)), take_doubles(arena, 2 * k)
+    span.pivot = <blas_int*> take(arena, k, sizeof(blas_int))
+    span.work = take_doubles(arena, 2 * k)
     span.vectors = take(arena, 2 * k * problem.T, size)
     span.residual = take(arena, <double> d.M * problem.T, size)
 

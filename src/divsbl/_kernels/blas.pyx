@@ -9,8 +9,9 @@ from scipy.linalg cimport cython_blas as blas, cython_lapack as lapack
 from divsbl._kernels.scalars cimport cloned, conj, number, part, scalar, zdouble, zfloat
 
 
-cdef void gemm(char op_a, char op_b, int m, int n, int k, double alpha, const number* A, int lda,
-               const number* B, int ldb, double beta, number* C, int ldc) noexcept nogil:
+cdef void gemm(char op_a, char op_b, blas_int m, blas_int n, blas_int k, double alpha,
+               const number* A, blas_int lda, const number* B, blas_int ldb, double beta, number* C,
+               blas_int ldc) noexcept nogil:
     """C (m, n) = alpha op_a(A) @ op_b(B) + beta C, with inner size k."""
     cdef number a = <number> alpha, b = <number> beta
     cdef number* left = <number*> A
@@ -30,10 +31,10 @@ cdef void gemm(char op_a, char op_b, int m, int n, int k, double alpha, const nu
         blas.zgemm(&op_a, &op_b, &m, &n, &k, &a, left, &lda, right, &ldb, &b, C, &ldc)
 
 
-cdef void gemv(char op, int m, int n, number alpha, number* A, int lda, number* x, number beta,
-               number* y) noexcept nogil:
+cdef void gemv(char op, blas_int m, blas_int n, number alpha, number* A, blas_int lda, number* x,
+               number beta, number* y) noexcept nogil:
     """y = alpha op(A) @ x + beta y, for A (m, n)."""
-    cdef int one = 1
+    cdef blas_int one = 1
     if number is float:
         blas.sgemv(&op, &m, &n, &alpha, A, &lda, x, &one, &beta, y, &one)
     elif number is double:
@@ -44,7 +45,8 @@ cdef void gemv(char op, int m, int n, number alpha, number* A, int lda, number* 
         blas.zgemv(&op, &m, &n, &alpha, A, &lda, x, &one, &beta, y, &one)
 
 
-cdef void herk(char op, int n, int k, const number* A, int lda, number* C, int ldc) noexcept nogil:
+cdef void herk(char op, blas_int n, blas_int k, const number* A, blas_int lda, number* C,
+               blas_int ldc) noexcept nogil:
     """Lower triangle of C (n, n) = op(A) @ op(A)^H, with inner size k."""
     cdef float one_f = 1, zero_f = 0
     cdef double one = 1, zero = 0
@@ -58,7 +60,7 @@ cdef void herk(char op, int n, int k, const number* A, int lda, number* C, int l
         blas.zherk("L", &op, &n, &k, &one, <number*> A, &lda, &zero, C, &ldc)
 
 
-cdef void fill_gram(int m, int n, const scalar* A, scalar* G) noexcept nogil:
+cdef void fill_gram(blas_int m, blas_int n, const scalar* A, scalar* G) noexcept nogil:
     """G (n, n) = A^H @ A for A (m, n), both triangles."""
     cdef Py_ssize_t i, j
     herk(c"C", n, m, A, m, G, n)
@@ -67,8 +69,8 @@ cdef void fill_gram(int m, int n, const scalar* A, scalar* G) noexcept nogil:
             G[i + j * n] = conj(G[j + i * n])
 
 
-cdef void solve_lower(char op, int m, int n, const number* R, int ldr, number* B,
-                      int ldb) noexcept nogil:
+cdef void solve_lower(char op, blas_int m, blas_int n, const number* R, blas_int ldr, number* B,
+                      blas_int ldb) noexcept nogil:
     """B (m, n) = op(R)^-1 @ B."""
     cdef number one = 1
     if number is float:
@@ -81,8 +83,8 @@ cdef void solve_lower(char op, int m, int n, const number* R, int ldr, number* B
         blas.ztrsm("L", "L", &op, "N", &m, &n, &one, <number*> R, &ldr, B, &ldb)
 
 
-cdef void multiply_lower(char side, char op, int m, int n, const scalar* R, int ldr, scalar* B,
-                         int ldb) noexcept nogil:
+cdef void multiply_lower(char side, char op, blas_int m, blas_int n, const scalar* R, blas_int ldr,
+                         scalar* B, blas_int ldb) noexcept nogil:
     """B (m, n) = op(R) @ B for side c"L", or B @ op(R) for side c"R"."""
     cdef scalar one = 1
     if scalar is double:
@@ -91,9 +93,9 @@ cdef void multiply_lower(char side, char op, int m, int n, const scalar* R, int 
         blas.ztrmm(&side, "L", &op, "N", &m, &n, &one, <scalar*> R, &ldr, B, &ldb)
 
 
-cdef int cholesky(int n, number* A, int lda) noexcept nogil:
+cdef int cholesky(blas_int n, number* A, blas_int lda) noexcept nogil:
     """Factor A = R R^H in place, and return LAPACK's info, which can be 0 on NaN."""
-    cdef int info
+    cdef blas_int info
     if number is float:
         lapack.spotrf("L", &n, A, &lda, &info)
     elif number is double:
@@ -105,9 +107,9 @@ cdef int cholesky(int n, number* A, int lda) noexcept nogil:
     return info
 
 
-cdef void invert_lower(int n, number* R, int ldr) noexcept nogil:
+cdef void invert_lower(blas_int n, number* R, blas_int ldr) noexcept nogil:
     """R = R^-1, for a Cholesky factor R, which is never singular."""
-    cdef int info
+    cdef blas_int info
     if number is float:
         lapack.strtri("L", "N", &n, R, &ldr, &info)
     elif number is double:
@@ -123,10 +125,10 @@ cdef double dot(Py_ssize_t n, const double* x, const double* y) noexcept nogil:
     return sum_products(n, x, y)
 
 
-cdef double norm(int n, const scalar* x) noexcept nogil:
+cdef double norm(blas_int n, const scalar* x) noexcept nogil:
     """||x||, in any units: nrm2 takes over where the plain sum of squares leaves its range."""
     cdef double total = energy(n, x)
-    cdef int one = 1
+    cdef blas_int one = 1
     if 1e-280 < total < 1e280 or total != total:
         return sqrt(total)
     if scalar is double:

@@ -2,12 +2,13 @@
 
 from scipy.linalg.cython_blas cimport daxpy, ddot, zaxpy, zgemv
 
+from divsbl._kernels.blas cimport blas_int
 from divsbl._kernels.scalars cimport scalar
 
 
-cdef inline scalar dot(int n, const scalar* a, const scalar* b) noexcept nogil:
+cdef inline scalar dot(blas_int n, const scalar* a, const scalar* b) noexcept nogil:
     """a^H b. Not by zdotc, whose return convention differs between builds of BLAS."""
-    cdef int one = 1
+    cdef blas_int one = 1
     cdef scalar alpha = 1, beta = 0, out = 0
     if scalar is double:
         out = ddot(&n, <scalar*> a, &one, <scalar*> b, &one)
@@ -16,9 +17,9 @@ cdef inline scalar dot(int n, const scalar* a, const scalar* b) noexcept nogil:
     return out
 
 
-cdef inline void axpy(int n, scalar alpha, const scalar* x, scalar* y) noexcept nogil:
+cdef inline void axpy(blas_int n, scalar alpha, const scalar* x, scalar* y) noexcept nogil:
     """y += alpha x."""
-    cdef int one = 1
+    cdef blas_int one = 1
     if scalar is double:
         daxpy(&n, &alpha, <scalar*> x, &one, y, &one)
     else:

@@ -50,6 +50,8 @@ cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noex
         return False
     if problem.nonnegative and (count_atoms(d) > 1 or problem.draws > 1):
         return False
+    if problem.rows < 2:  # every column is then like every other
+        return False
     if s.first == NULL:
         return has_close_neighbours(problem) or has_linked_neighbours(problem)
     return (s.first.stage != SAMPLING

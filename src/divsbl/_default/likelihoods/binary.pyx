@@ -5,7 +5,6 @@ x and the noise are rescaled together until Phi x + noise has unit power.
 """
 
 from libc.math cimport M_PI, M_SQRT1_2, erfc, exp, log, pow, sqrt
-from scipy.special.cython_special cimport erfcx
 
 from divsbl._default.inference cimport BINARY, Estimate
 from divsbl._default.likelihoods.likelihood cimport Pace
@@ -100,7 +99,7 @@ cdef double match_probit(Binary* self, Linear* linear) noexcept nogil:
                     log_z += count * log(tail)
                     self.right += count * u * hazard * linear.noise / spread
                 else:
-                    tail = 0.5 * erfcx(-M_SQRT1_2 * u)
+                    tail = 0.5 * scaled_erfc(-M_SQRT1_2 * u)
                     hazard = 1 / (sqrt(2 * M_PI) * tail)
                     log_z += count * (log(tail) - 0.5 * u * u)
                     self.wrong -= count * u * hazard * linear.noise / spread
@@ -118,3 +117,10 @@ cdef double match_probit(Binary* self, Linear* linear) noexcept nogil:
         linear.row_tau[i] = tau
     self.power /= rows
     return log_z
+
+
+cdef inline double scaled_erfc(double x) noexcept nogil:
+    """exp(x^2) erfc(x), for x >= 0. SciPy's erfcx would cost every first solve a 30 ms import."""
+    if x < 25:
+        return exp(x * x) * erfc(x)
+    return (1 - (0.5 - 0.75 / (x * x)) / (x * x)) / (sqrt(M_PI) * x)  # erfc would underflow

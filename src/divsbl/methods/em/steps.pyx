@@ -190,12 +190,14 @@ cdef bint prune(Em* em) noexcept nogil:
 
 
 cdef inline double width(const Em* em) noexcept nogil:
-    """How many times over 4 M the columns still in use number, or else 1.
+    """How many times over 4 M, or over 32, the columns still in use number; or else 1.
 
     Each then has that much less of y to show for itself, and its variance moves that much less
     in a step. So the threshold for pruning is lowered, and the steps are lengthened.
     """
-    return 1 if em.options.authors else max(em.posterior.n / (4.0 * em.posterior.d.M), 1)
+    if em.options.authors:
+        return 1
+    return max(em.posterior.n / (4.0 * max(em.posterior.d.M, 8)), 1)
 
 
 cdef bint restart_weak(Em* em, double peak) noexcept nogil:

@@ -110,14 +110,17 @@ cdef class Solver(Iteration):
         view(self, earlier.variance, cnp.NPY_DOUBLE, N)[:] = variance
         view(self, earlier.r, cnp.NPY_DOUBLE, self.design.d.n_blocks)[:] = 0 if r is None else r
         if learned is not None:
-            view(self, earlier.learned, cnp.NPY_DOUBLE, LEARNED)[:] = learned
+            view(self, earlier.learned, cnp.NPY_DOUBLE, LEARNED)[:] = 0
+            view(self, earlier.learned, cnp.NPY_DOUBLE, LEARNED)[:len(learned)] = learned
         earlier.noise = noise
         warm_chooser(&self.c, (model or "").encode(), growth)
 
     def estimate(self):
         """The best so far, as views that the next step may overwrite."""
         cdef const Estimate* e = report_chooser(&self.c)
-        cdef Py_ssize_t M = self.design.d.M, N = self.design.d.N
+        cdef Py_ssize_t M = self.design.d.M, N = self.design.d.N, n_learned = LEARNED
+        while n_learned and e.learned[n_learned - 1] == 0:  # a batch keeps these for every signal
+            n_learned -= 1
         return {
             "model": e.model.decode(),
             "mean": view(self, e.mean, self.design.typenum, N, self.c.problem.T),
@@ -126,7 +129,7 @@ cdef class Solver(Iteration):
             "gamma": view(self, e.gamma, cnp.NPY_DOUBLE, N),
             "site": view(self, e.site, cnp.NPY_DOUBLE, N),
             "r": view(self, e.r, cnp.NPY_DOUBLE, self.design.d.n_blocks),
-            "learned": view(self, e.learned, cnp.NPY_DOUBLE, LEARNED),
+            "learned": view(self, e.learned, cnp.NPY_DOUBLE, n_learned),
             "noise": e.noise,
             "row_noise": (None if e.likelihood == GAUSSIAN
                           else view(self, e.row_noise, cnp.NPY_DOUBLE, M)),

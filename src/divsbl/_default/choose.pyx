@@ -121,7 +121,7 @@ cdef Status start_model(Chooser* c, int k) noexcept nogil:
     memset(c.trial.r, 0, sizeof(double) * c.problem.d.n_blocks)
     c.trial.sparsity, c.trial.unexplained, c.trial.is_coherent = INFINITY, 0, False
     c.trial.n_effects, c.trial.likelihood = 0, GAUSSIAN
-    c.trial.is_final, c.n_steps = False, 0
+    c.trial.is_final, c.trial.idle, c.n_steps = False, 0, 0
     c.trial.has_outliers = c.winner >= 0 and c.best.has_outliers
     c.trial.outlier_power = c.best.outlier_power if c.winner >= 0 else INFINITY
     return inference.start(inference.state, &c.problem, best_so_far(c))
@@ -138,6 +138,9 @@ cdef Status step_chooser(Chooser* c) noexcept nogil:
         return start_model(c, c.current)
     if status == CONVERGED:
         inference.report(inference.state, &c.trial)
+        if c.trial.idle:  # every evidence so far counted those rows
+            c.problem.rows, c.problem.spare, c.winner = c.problem.rows - c.trial.idle, 0, -1
+            return start_next(c, 0)
         compare(c)
     elif status != BREAKDOWN or c.winner < 0 and not is_early:  # others that break down just lose
         return status
@@ -148,12 +151,11 @@ cdef bint doubts_rows(Chooser* c, Status status) noexcept nogil:
     """Whether to look for rows that hold nothing new, which costs as much as an iteration.
 
     They make Phi look coherent, and keep the noise falling after x has settled. A short run that
-    ends with a sparse x and a steady noise has too few of them to matter.
+    ends with a steady noise has too few of them to matter.
     """
-    cdef bint is_falling = c.trial.noise < 0.9 * c.last_noise
+    cdef bint is_falling = c.trial.noise < 0.85 * c.last_noise
     c.last_noise = c.trial.noise
-    return c.trial.is_coherent and (c.n_steps >= SHORT_RUN or status == CONVERGED and (
-        is_falling or c.trial.sparsity < c.problem.rows))
+    return c.trial.is_coherent and (c.n_steps >= SHORT_RUN or status == CONVERGED and is_falling)
 
 
 cdef inline const Estimate* best_so_far(const Chooser* c) noexcept nogil:
@@ -196,6 +198,7 @@ cdef void compare(Chooser* c) noexcept nogil:
     cdef double lead = score - c.score if c.winner >= 0 else INFINITY
     cdef int faults = c.winner >= 0 and (is_underfit(&c.problem, c.best.misfit, c.best.free)
                                          - is_underfit(&c.problem, c.trial.misfit, c.trial.free))
+    cdef double gap, share
     cdef bint is_safe
     if c.winner >= 0 and is_exact(&c.problem, &c.best) and is_exact(&c.problem, &c.trial):
         lead -= c.trial.evidence - c.best.evidence
@@ -213,8 +216,10 @@ cdef void compare(Chooser* c) noexcept nogil:
         c.winner, c.score, c.best_scale = c.current, score, c.scale
     if abs(lead) < 2.5 * TIE:
         c.best.sparsity = min(c.best.sparsity, c.trial.sparsity)
-        cover(&c.problem, &c.best, &c.trial, 1 / (1 + exp(c.best.evidence - c.trial.evidence)),
-              (is_safe and c.best.noise > c.problem.least_noise) / (1 + exp(abs(lead) / 2)))
+        gap = c.best.evidence - c.trial.evidence
+        share = 1 / (1 + exp(max(abs(lead), gap) / 2))  # halved, since evidences are rough
+        cover(&c.problem, &c.best, &c.trial, 1 / (1 + exp(gap)),
+              share if is_safe and c.best.noise > c.problem.least_noise else 0)
 
 
 cdef bint is_exact(const Problem* problem, const Estimate* e) noexcept nogil:

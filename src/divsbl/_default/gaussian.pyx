@@ -19,6 +19,7 @@ from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
 
 cdef double FREE = 1e4       # the deviation of a free level or slope, over that of a step
 cdef double ROUNDING = 1e-15  # singular values under this share of the largest, times sqrt(k)
+cdef double GAP = 1e-10      # and those over this share are clear of them
 cdef double EXACT = 4.5       # nats in favour of solving a square system exactly
 cdef double SPARSE = 0.3     # nats for each row by which a fit that found sparsity beats a Gaussian,
 cdef double FLATTERY = 50    # and more among coherent columns, where a wrong support confirms itself
@@ -223,6 +224,10 @@ cdef void report(void* state, Estimate* out) noexcept nogil:
     cdef const Problem* problem = g.problem
     cdef Py_ssize_t i, j, n
     out.model, out.evidence = "dense" if g.shape < WALK else "smooth", g.evidence
+    # The SVD can tell dependent rows from weak directions where the Gram matrix of span.pyx cannot.
+    if (g.shape == WHITE and g.rank < problem.d.N and g.outside < power(GAP) * problem.d.M
+            and g.s[g.rank - 1] > GAP * g.s[0]):
+        out.idle = problem.rows - g.rank
     out.noise, out.misfit, out.free, out.sparsity = 0, g.outside, problem.rows, 0
     for i in range(g.rank):
         g.filter[i] = 0

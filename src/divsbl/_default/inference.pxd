@@ -72,6 +72,7 @@ cdef struct Estimate:
     # Per entry of y: the power that a ROBUST fit writes off, or the most that outliers could have
     # under a GAUSSIAN one.
     double outlier_power
+    double idle          # rows that it found to hold nothing new, beyond those already known
     double unexplained   # the typical tau: about the error in predicting a held-out row
     double sparsity      # the nats by which the prior beats the best Gaussian one
     const double* effects  # (N, n_effects) the probability of each effect in each column

@@ -63,13 +63,14 @@ cdef double flattery(const Chooser* c) noexcept nogil:
     """The nats by which EP may overstate its evidence.
 
     Its prior is fitted to the same y, and between near-parallel neighbours it counts some of y
-    twice. Both figures are about the most that was seen where x is truly Gaussian.
+    twice. Both figures are about the most that was seen where x is truly Gaussian. A handful
+    of rows leaves less to overfit.
     """
     cdef double parallel = 0
     cdef int j
     for j in range(1, c.problem.d.N if c.problem.d.Phi else 0):
         parallel += 1 - c.distinct[j]
-    return TIE + min(0.5 * parallel, 7)
+    return min(c.problem.d.M / 20.0, 1) * (TIE + min(0.5 * parallel, 7))
 
 
 cdef void add(Chooser* c, Inference inference, const Scale* scale, double handicap) noexcept nogil:

@@ -9,7 +9,7 @@ from divsbl._default.priors.entries cimport Entries, K
 
 cdef enum:
     R = 16         # values of r whose evidence is weighed
-    RUN_IN = 8     # places before a segment, on either side, at which its filters start
+    RUN_IN = 6     # places before a segment, on either side, at which its filters start
     MOST_OPINIONS = 4
     MIXTURE_TILE = 2048  # entries
 

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from divsbl._default.lapack cimport pivoted_cholesky
 from divsbl._kernels.arena cimport take, take_doubles
-from divsbl._kernels.blas cimport blas_int, energy, gemm, herk, solve_lower
+from divsbl._kernels.blas cimport blas_int, cholesky, energy, gemm, herk, solve_lower
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power, real, scalar, zdouble
 
@@ -102,6 +102,8 @@ cdef double project(Span* span, const Dictionary* d, int T, const scalar* y) noe
 cdef void factor(Span* span, const Dictionary* d, scalar* L) noexcept nogil:
     cdef Py_ssize_t k = min(d.M, d.N), i
     cdef double top = 0
+    if d.gram and d.N < d.M and has_full_rank(span, k, <scalar*> d.gram, L):
+        return
     if d.N >= d.M:
         herk(c"N", d.M, d.N, <const scalar*> d.Phi, d.M, L, d.M)
     elif d.gram:
@@ -112,3 +114,18 @@ cdef void factor(Span* span, const Dictionary* d, scalar* L) noexcept nogil:
         top = max(top, real(L[i * (k + 1)]))
     span.rank = pivoted_cholesky(k, L, span.pivot, NEGLIGIBLE * top, span.work)
     span.has_gap = power(L[(span.rank - 1) * (k + 1)]) > NEGLIGIBLE * GAP * top
+
+
+cdef bint has_full_rank(Span* span, Py_ssize_t k, const scalar* gram, scalar* L) noexcept nogil:
+    """Factor a Gram matrix of unit columns without pivots, which takes half the time."""
+    cdef Py_ssize_t i
+    for i in range(k):
+        memcpy(L + i * (k + 1), gram + i * (k + 1), sizeof(scalar) * (k - i))
+    if cholesky(k, L, k):
+        return False
+    for i in range(k):
+        if not power(L[i * (k + 1)]) > 1e-4:  # without pivots, a small one may hide a smaller
+            return False
+        span.pivot[i] = i + 1
+    span.rank, span.has_gap = k, True
+    return True

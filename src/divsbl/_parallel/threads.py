@@ -46,8 +46,11 @@ def _may_limit(library: Any) -> bool:
 
 
 def blas_threads() -> int:
-    """How many threads BLAS may use now, which is the caller's word on how many cores to take."""
-    return min((library.num_threads for library, _ in _libraries()), default=1)
+    """How many threads BLAS may use now, which is the caller's word on how many cores to take.
+
+    A limit binds every BLAS that is loaded, so one that was built without threads has no say.
+    """
+    return max((library.num_threads for library, _ in _libraries()), default=1)
 
 
 def blas_can_be_limited() -> bool:

@@ -4,7 +4,7 @@ The scales rise from the noise of the best measurements to the largest error in 
 three times the first's deviation, or more, is an outlier's. Each entry of y has its own scale.
 """
 
-from libc.math cimport M_LN2, exp, log, pow, sqrt
+from libc.math cimport INFINITY, M_LN2, exp, log, pow, sqrt
 
 from divsbl._default.inference cimport ROBUST, Estimate
 from divsbl._default.likelihoods.likelihood cimport Pace
@@ -97,6 +97,21 @@ cdef void report(const void* state, const Linear* linear, Estimate* out) noexcep
     for k in range(n):
         out.p_outlier[k] = self.p_outlier[k]
         out.outlier_power += self.p_outlier[k] * error_at(self, linear, k) / n
+    if self.problem.likelihood != ROBUST and is_skewed(self, linear, out.noise):
+        out.outlier_power = INFINITY  # so that the white fit stands
+
+
+cdef bint is_skewed(const Robust* self, const Linear* linear, double noise) noexcept nogil:
+    """Whether the outliers are a mild tail on one side, as a model that misses a curve leaves.
+
+    To drop that tail would bias every prediction. Gross errors lie far beyond it.
+    """
+    cdef double count = 0, total = 0, squares = 0, error
+    cdef Py_ssize_t k
+    for k in range(linear.d.M * linear.T if linear.d.width == 1 else 0):
+        error = self.p_outlier[k] * (self.problem.y[k] - linear.row_z[k])
+        count, total, squares = count + self.p_outlier[k], total + error, squares + error * error
+    return total * total > 9 * squares and squares < 100 * noise * count
 
 
 cdef inline double error_at(const Robust* self, const Linear* linear, Py_ssize_t k) noexcept nogil:

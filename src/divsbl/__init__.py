@@ -8,7 +8,7 @@ from divsbl._result import Result
 from divsbl._solve import solve
 from divsbl.embed import get_include
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["ConvergenceWarning", "Result", "TooLargeError", "get_include", "locate", "solve"]
 
 

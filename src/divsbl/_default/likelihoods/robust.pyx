@@ -111,7 +111,7 @@ cdef bint is_skewed(const Robust* self, const Linear* linear, double noise) noex
     for k in range(linear.d.M * linear.T if linear.d.width == 1 else 0):
         error = self.p_outlier[k] * (self.problem.y[k] - linear.row_z[k])
         count, total, squares = count + self.p_outlier[k], total + error, squares + error * error
-    return total * total > 9 * squares and squares < 100 * noise * count
+    return total * total > 5 * squares and squares < 100 * noise * count
 
 
 cdef inline double error_at(const Robust* self, const Linear* linear, Py_ssize_t k) noexcept nogil:

@@ -5,10 +5,9 @@ import warnings
 from time import perf_counter
 
 import numpy as np
-from contenders import SIZES, SOLVERS, blas_floor, problem
+from contenders import SIZES, SOLVERS, problem
 from threadpoolctl import threadpool_limits
 
-import divsbl
 from divsbl.metrics import nmse
 
 SEEDS = {"500x1500": 3, "1500x5000": 1}  # and 20 for the smaller sizes
@@ -28,17 +27,16 @@ def row(size):
     errors, times = [], []
     for p in (problem(size, seed) for seed in range(SEEDS.get(size, 20))):
         runs = [best_time(solver, p) for solver in SOLVERS.values()]
-        floor = best_time(blas_floor(p.Phi, divsbl.solve(p.Phi, p.y, p.L).n_iter))[1]
         errors.append([nmse(x, p.x) for x, _ in runs])
-        times.append([*(ms for _, ms in runs), floor])
-    *medians, floor = (float(f"{ms:.3g}") for ms in np.median(times, axis=0))
+        times.append([ms for _, ms in runs])
+    medians = [float(f"{ms:.3g}") for ms in np.median(times, axis=0)]
     cells = (f"{e:.2g}, {ms:g} ms" for e, ms in zip(np.mean(errors, axis=0), medians, strict=True))
-    return f"| {size} | {' | '.join(cells)} | {floor:g} ms |"
+    return f"| {size} | {' | '.join(cells)} |"
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(f"| Size | {' | '.join(SOLVERS)} | BLAS floor |\n|---|{'---|' * (len(SOLVERS) + 1)}")
+    print(f"| Size | {' | '.join(SOLVERS)} |\n|---|{'---|' * len(SOLVERS)}")
     with threadpool_limits(1):
         for size in sys.argv[1:] or SIZES:
             print(row(size), flush=True)

@@ -1,12 +1,14 @@
 """Each part of one iteration, against its formula."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
+from divsbl._default.twins import Loop
 from numpy.testing import assert_allclose
 
 from divsbl._core import Design
 from divsbl._default._solver import ROUTES
-from divsbl._default.twins import Loop
 from divsbl.datasets import heteroscedastic
 from divsbl.metrics import nmse
 
@@ -55,7 +57,7 @@ def test_tau_is_the_error_of_z(is_complex):
 
 def test_a_new_site_times_its_cavity_has_the_damped_moments(is_complex):
     steps = run(heteroscedastic(is_complex=is_complex))[2]
-    for old, new in zip(steps, steps[1:], strict=False):
+    for old, new in pairwise(steps):
         share, tau = old["damping"], old["tau"]
         variance = 1 / (1 / new["v"] + 1 / tau)
         wanted = share * np.minimum(old["variance"] / tau, 0.96)

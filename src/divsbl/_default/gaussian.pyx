@@ -21,8 +21,8 @@ cdef double FREE = 1e4       # the deviation of a free level or slope, over that
 cdef double ROUNDING = 1e-15  # singular values under this share of the largest, times sqrt(k)
 cdef double GAP = 1e-10      # and those over this share are clear of them
 cdef double EXACT = 4.5       # nats in favour of solving a square system exactly
-cdef double SPARSE = 0.3     # nats for each row by which a fit that found sparsity beats a Gaussian,
-cdef double FLATTERY = 50    # and more among coherent columns, where a wrong support confirms itself
+cdef double SPARSE = 0.3     # nats a row by which a fit that found sparsity beats a Gaussian,
+cdef double FLATTERY = 50    # and more on coherent columns, where a wrong support confirms itself
 cdef int WINDOWS = 8         # in which to look for a trend
 cdef double REACH = 12       # nats under the best ratio at which the grid may end
 

@@ -15,7 +15,7 @@ from divsbl._operators.bases import Band
 from divsbl._parallel.threads import blas_threads
 from divsbl._result import Result, State
 from divsbl._task import Start, Task
-from divsbl._typing import Reals
+from divsbl._typing import Indices, Reals
 from divsbl.methods.base import Method
 
 LARGE = 2**15  # entries of x from which the prior gains by threads
@@ -166,7 +166,7 @@ class Ep(Method):
                 model=e["model"],
                 state=EpState(
                     prior_var=e["site"],
-                    effects=_effects(e),
+                    effects=_effects(e["effects"], e["aliases"], e["p_nonzero"]),
                     row_noise=e["row_noise"],
                     r=e["r"],
                     model=e["model"],
@@ -192,9 +192,8 @@ class Ep(Method):
         solver.warm(mean, start.variance, noise, state.model, r, state.learned, start.growth)
 
 
-def _effects(estimate: dict[str, Any]) -> Any:
+def _effects(effects: Reals | None, aliases: Indices | None, p: Reals) -> Any:
     """As `State.effects`: the sampler's, or else one for each set of parallel columns."""
-    effects, aliases, p = estimate["effects"], estimate["aliases"], estimate["p_nonzero"]
     if effects is None and aliases is None:
         return None
     from scipy.sparse import csr_array  # here, since most solves never need the import

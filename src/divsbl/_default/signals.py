@@ -38,7 +38,7 @@ class Signals:
         """An x for the given signals, as one for `y`."""
         if self.back is None:
             return x
-        return x @ self.back.conj().T * (len(self.back) / self.back.shape[1])
+        return np.asarray(x @ self.back.conj().T * (len(self.back) / self.back.shape[1]))
 
     def restore(self, x: Array) -> Array:
         """An x for `y`, as one for the given signals."""

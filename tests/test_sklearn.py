@@ -257,3 +257,26 @@ def test_in_a_pipeline_a_search_and_a_selector():
 def test_bad_weights(weights):
     with pytest.raises(ValueError, match="sample_weight"):
         DivSBLRegressor().fit(*samples(3), sample_weight=weights)
+
+
+def parabola_in_years(seed):
+    rng = np.random.default_rng(seed)
+    t = rng.integers(1990, 2025, 100)
+    return rng, np.c_[t, t * t, rng.standard_normal((100, 3))], 0.1 * (t - 2007) ** 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_features_that_cancel_are_found_among_outliers(seed):
+    rng, X, f = parabola_in_years(seed)
+    y = f + 0.3 * rng.standard_normal(100) + 100 * (np.arange(100) % 25 == 0)
+    assert DivSBLRegressor().fit(X, y).score(X, f) > 0.999
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_gross_error_in_the_first_sample_is_like_any_other(seed):
+    rng, X, _ = parabola_in_years(seed)
+    f = X[:, 2:] @ [1, 2, 3]
+    y = f + 0.1 * rng.standard_normal(100) + 1e4 * (np.arange(100) % 25 == 0)
+    model = DivSBLRegressor().fit(X[:, 2:], y)
+    assert model.score(X[:, 2:], f) > 0.999
+    assert list(np.flatnonzero(model.p_outlier_ > 0.999)) == [0, 25, 50, 75]

@@ -25,6 +25,51 @@ def test_a_line_through_years():
     assert_allclose(divsbl.solve(np.c_[np.ones(21), t], t - 2010).x, [-2010, 1], rtol=1e-6)
 
 
+@pytest.mark.parametrize("options", [{"likelihood": "robust"}, {"nonnegative": True}], ids=str)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_line_through_years_under_other_models(options, seed):
+    t, rng = np.arange(2000, 2006.0), np.random.default_rng(seed)
+    y = t - 2003 + 0.02 * rng.standard_normal(6)
+    assert_allclose(divsbl.solve(np.c_[-np.ones(6), t], y, **options).x, [2003, 1], rtol=0.05)
+
+
+def test_a_threshold_in_years_is_found_from_signs():
+    t = np.random.default_rng(0).integers(1990, 2025, 100)
+    Phi = np.c_[np.ones(100), t]
+    assert (
+        np.mean((Phi @ divsbl.solve(Phi, t > 2007, likelihood="binary").x > 0) == (t > 2007)) > 0.95
+    )
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(20) // 2], ids=["plain", "groups"])
+def test_a_running_sum_without_noise_is_not_taken_for_a_few_steps(groups):
+    Phi, X = np.tril(np.ones((20, 20))), np.random.default_rng(0).standard_normal((30, 20))
+    assert np.mean([nmse(divsbl.solve(Phi, Phi @ x, groups=groups).x, x) < 1e-6 for x in X]) > 0.85
+
+
+def test_a_free_level_does_not_turn_signal_into_noise():
+    x = 5 + np.random.default_rng(0).standard_normal(40)
+    assert_allclose(divsbl.solve(np.eye(40), x).x, x)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_many_signals_that_are_alike_do_not_vouch_for_faint_columns(seed):
+    rng, X = np.random.default_rng(seed), np.zeros((120, 40))
+    Phi = rng.standard_normal((60, 120)) * np.geomspace(1, 1e-6, 120)
+    X[:8] = rng.standard_normal((8, 1)) * rng.normal(1, 0.5, (8, 40))
+    Y = Phi @ X + 0.05 * rng.standard_normal((60, 40))
+    assert nmse(divsbl.solve(Phi, Y, joint=True).x, X) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_image_is_not_taken_for_a_few_wavelets(seed):
+    rng, steps = np.random.default_rng(seed), np.arange(24)
+    image = np.add.outer(1.0 * (steps > 8), steps > 14).ravel()
+    Phi = np.eye(576)[rng.permutation(576)[:288]]
+    y = Phi @ image + 0.02 * rng.standard_normal(288)
+    assert nmse(divsbl.solve(Phi, y, shape=(24, 24), basis="wavelet").x.ravel(), image) < 0.05
+
+
 def draw_problem(rng):
     """Any shape, rank, condition, column scales, offsets, noise and density."""
     M, N = np.exp(rng.uniform(np.log(20), np.log(120), 2)).round().astype(int)

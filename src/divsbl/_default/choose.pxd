@@ -43,7 +43,7 @@ cdef struct Options:
 cdef struct Model:
     Inference inference
     const Scale* scale    # NULL for that of the best fit so far
-    double handicap       # nats by which its evidence must win, beside its scale's
+    double handicap       # nats by which its evidence must win; infinite for a mere guide
     bint is_allocated
 
 cdef struct Parts:

@@ -136,6 +136,8 @@ cdef Status step_chooser(Chooser* c) noexcept nogil:
     if (status in (OK, CONVERGED) and c.winner < 0 and (is_early or doubts_rows(c, status))
             and learn_span(c)):
         return start_model(c, c.current)
+    if status == CONVERGED and c.models[c.current].handicap == INFINITY:
+        return start_next(c, c.current + 1)
     if status == CONVERGED:
         inference.report(inference.state, &c.trial)
         if c.trial.idle:  # every evidence so far counted those rows
@@ -163,12 +165,18 @@ cdef inline const Estimate* best_so_far(const Chooser* c) noexcept nogil:
 
 
 cdef bint is_settled(Chooser* c) noexcept nogil:
-    """Whether the best fit is final. One from before EP is not, if it trusts faint columns."""
+    """Whether the best fit is final.
+
+    One from before EP is not if it trusts faint columns; or if x is an image, which is seldom a
+    few points; or if Phi is square, where no spare row can show that it took signal for noise.
+    """
+    cdef Problem* problem = &c.problem
     if c.winner < 0 or not c.best.is_final:
         return False
-    c.problem.size = c.scales.plain.size
-    return not (c.winner < c.first_ep and c.best_scale.handicap
-                and leans_on_faint_columns(&c.problem, &c.best))
+    problem.size = c.scales.plain.size
+    return c.winner >= c.first_ep or not (
+        problem.n_bands or problem.rows == problem.d.N
+        or c.best_scale.handicap and leans_on_faint_columns(problem, &c.best))
 
 
 cdef Status start_next(Chooser* c, int first) noexcept nogil:
@@ -191,10 +199,11 @@ cdef Status start_next(Chooser* c, int first) noexcept nogil:
 cdef void compare(Chooser* c) noexcept nogil:
     """Make the finished `trial` the best, if it is. Either way, cover the other where it is close.
 
-    Under Gaussian noise, a fit that predicts clearly worse than least squares loses to one that
+    A fit that predicts clearly worse than least squares loses to one under Gaussian noise that
     does not. Of two that are exact, the evidence says only which went further into rounding.
     """
-    cdef double score = c.trial.evidence - c.models[c.current].handicap - c.scale.handicap
+    cdef double score = (c.trial.evidence - c.models[c.current].handicap
+                         - c.scale.handicap * c.problem.draws)
     cdef double lead = score - c.score if c.winner >= 0 else INFINITY
     cdef int faults = c.winner >= 0 and (is_underfit(&c.problem, c.best.misfit, c.best.free)
                                          - is_underfit(&c.problem, c.trial.misfit, c.trial.free))
@@ -202,7 +211,7 @@ cdef void compare(Chooser* c) noexcept nogil:
     cdef bint is_safe
     if c.winner >= 0 and is_exact(&c.problem, &c.best) and is_exact(&c.problem, &c.trial):
         lead -= c.trial.evidence - c.best.evidence
-    if faults and c.trial.likelihood == c.best.likelihood == GAUSSIAN:
+    if faults and (c.trial.likelihood if faults > 0 else c.best.likelihood) == GAUSSIAN:
         lead = faults * INFINITY
     if c.winner >= 0 and writes_off_signal(&c.trial, &c.best):
         lead = -INFINITY

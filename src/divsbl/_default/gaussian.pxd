@@ -10,6 +10,11 @@ cdef enum Shape:
     WALK    # white steps from a free level
     BEND    # white changes of slope, from a free level and slope
 
+cdef enum Role:
+    CANDIDATE      # it may be the answer
+    GUIDE          # it only says how large x may be, to a model whose evidence is of another kind
+    OUTLIER_GUIDE  # the same, once outliers have been seen
+
 cdef struct Spectrum:
     # A = Phi F = U diag(s) V^H, where x = F u. It is shared by models that take turns.
     const Problem* problem
@@ -33,9 +38,11 @@ cdef struct Spectrum:
 cdef struct Gaussian:
     Spectrum* spectrum
     Shape shape
+    Role role
     double v, noise     # the largest ratio that the data allow, for a second start; 0 if not run
     bint fits_y
     double evidence
 
 
-cdef Inference gaussian_inference(Gaussian* state, Spectrum* spectrum, Shape shape) noexcept nogil
+cdef Inference gaussian_inference(Gaussian* state, Spectrum* spectrum, Shape shape,
+                                  Role role) noexcept nogil

@@ -27,8 +27,9 @@ cdef int WINDOWS = 8         # in which to look for a trend
 cdef double REACH = 12       # nats under the best ratio at which the grid may end
 
 
-cdef Inference gaussian_inference(Gaussian* state, Spectrum* spectrum, Shape shape) noexcept nogil:
-    state.spectrum, state.shape = spectrum, shape
+cdef Inference gaussian_inference(Gaussian* state, Spectrum* spectrum, Shape shape,
+                                  Role role) noexcept nogil:
+    state.spectrum, state.shape, state.role = spectrum, shape, role
     return Inference(state, is_due, allocate, start, step, report)
 
 
@@ -43,8 +44,11 @@ cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noex
     cdef bint is_dense = best.sparsity < (
         3 * TIE + SPARSE * problem.rows * d.width + FLATTERY * best.is_coherent) * problem.draws
     self.v = 0
-    if d.Phi == NULL or problem.nonnegative:
+    if d.Phi == NULL:
         return False
+    if self.role != CANDIDATE:  # only such columns can cancel, and only so many rows show it
+        return best.is_coherent and 2 * problem.rows > d.N and (
+            self.role == GUIDE or best.has_outliers)
     if self.shape != WHITE:
         return problem.ordered and not d.grouped and d.N > 2 * WINDOWS and (
             is_smooth(problem, best) or is_dense and has_trend(problem))
@@ -116,7 +120,21 @@ cdef Status step(void* state) noexcept nogil:
     for i in range(RATIOS):
         if g.weight[i] > exp(-TIE) / RATIOS:
             self.v, self.noise = g.ratio[i] * g.noise[i], g.noise[i]
+    if self.role != CANDIDATE:  # its evidence is blind to what outliers hide: allow least squares
+        for i in range(g.rank):
+            if g.s[i] > sqrt(GAP) * g.s[0]:
+                self.v = max(self.v, 10 * g.power[i] / power(g.s[i]))
+        self.fits_y, self.evidence = False, INFINITY if cancels(g.problem, self.v) else -INFINITY
     return CONVERGED
+
+
+cdef bint cancels(const Problem* problem, double v) noexcept nogil:
+    """Whether entries of this variance would give far more than y, if their columns did not."""
+    cdef double total = 0
+    cdef int j
+    for j in range(problem.d.N):
+        total += power(size_at(problem, j))
+    return v * total > 10 * problem.d.M
 
 
 cdef bint decompose(Spectrum* g, scalar* A) noexcept nogil:
@@ -165,6 +183,10 @@ cdef double score(const Spectrum* g, double ratio, double* noise, double* dof) n
         dof[0] += 1 - left
     noise[0] = max(quadratic / problem.rows, problem.least_noise) if problem.noise < 0 else (
         least_noise(g))
+    for i in range(min(g.rank, (g.shape != WHITE) + (g.shape == BEND))):
+        # A free level or slope costs a tie, however wide FREE makes its prior at this ratio.
+        log_det -= max(log((1 + ratio * g.s[i] * g.s[i]) / max(g.power[i] / noise[0], 1))
+                       - 2 * TIE, 0)
     if dof[0] < g.rank - 0.01 and is_underfit(problem, misfit, problem.rows - dof[0]):
         return -INFINITY
     return -0.5 * problem.d.width * problem.draws * (
@@ -182,9 +204,8 @@ cdef void weigh_ratios(Spectrum* g) noexcept nogil:
     """Close the grid in on the likely ratios, and fill their weights and the `evidence`.
 
     The prior is uniform over the fit's degrees of freedom, plus a share that is uniform over
-    log(ratio), which gives the extremes of no noise and no signal their due.
-    A square system that could
-    well have no noise is solved exactly, since that is what its user expects.
+    log(ratio), which gives the extremes of no noise and no signal their due. A square system
+    that could well have no noise is solved exactly, since that is what its user expects.
     """
     cdef double[RATIOS] scores, dof
     cdef double low = 1e-3 / power(g.s[0]), high = 0, best, total = 0, spacing, exact, silent

@@ -1,12 +1,17 @@
 """The table of models that the default solver may run, in the order in which it tries them."""
 
+from libc.math cimport INFINITY
+
 from divsbl._default.attempts cimport (
     Attempt, Sign, attempt_inference, leaves_much, leaves_outliers, writes_off_much
 )
 from divsbl._default.choose cimport Model
 from divsbl._default.coherent.powers cimport Powers, powers_inference
 from divsbl._default.coherent.sampler cimport Sampler, sampler_inference
-from divsbl._default.gaussian cimport BEND, OFFSET, WALK, WHITE, Gaussian, Shape, gaussian_inference
+from divsbl._default.gaussian cimport (
+    BEND, CANDIDATE, GUIDE, OFFSET, OUTLIER_GUIDE, WALK, WHITE, Gaussian, Role, Shape,
+    gaussian_inference
+)
 from divsbl._default.inference cimport (
     BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, ROBUST, TIE, Inference, Noise
 )
@@ -31,7 +36,7 @@ cdef void list_models(Chooser* c) noexcept nogil:
     cdef const Scale* scales = c.scales.each
     cdef Sampler* few = c.parts.samplers
     cdef Powers* powers = c.parts.powers
-    cdef const Gaussian* dense
+    cdef Role role = CANDIDATE if is_white and not c.problem.nonnegative else GUIDE
     cdef double doubt = flattery(c)
     cdef int k
     for k in range(c.scales.count if is_white else 0):
@@ -41,22 +46,24 @@ cdef void list_models(Chooser* c) noexcept nogil:
     add(c, attempt(c, prior, noise, NULL, NULL), &scales[0], doubt)
     for k in range(1, c.scales.count):
         add(c, attempt(c, prior, noise, leans_on_faint_columns, NULL), &scales[k], doubt)
-    for k in range(c.scales.count if is_white else 0):
-        dense = &c.parts.gaussians[c.n_models]
-        add(c, gaussian(c, WHITE), &scales[k], 0)
-        add(c, attempt(c, prior, noise, NULL, dense), &scales[k], doubt + TIE)
+    for k in range(c.scales.count):
+        add_guided(c, prior, noise, role, &scales[k])
     if c.problem.ordered and not c.problem.d.grouped:
         add(c, attempt(c, scattered, noise, leaves_much, NULL), NULL, doubt + TIE)
+    if role == CANDIDATE:
+        add(c, gaussian(c, OFFSET, role), c.scales.plain, 0)
+        add(c, gaussian(c, WALK, role), c.scales.plain, 0)
+        add(c, gaussian(c, BEND, role), c.scales.plain, 0)
     if is_white:
-        add(c, gaussian(c, OFFSET), c.scales.plain, 0)
-        add(c, gaussian(c, WALK), c.scales.plain, 0)
-        add(c, gaussian(c, BEND), c.scales.plain, 0)
         add(c, sampler_inference(&few[c.scales.count], few), NULL, -TIE)
         add(c, powers_inference(&powers[c.scales.count], powers), NULL, doubt)
     for k in range(c.scales.count if noise == GAUSSIAN_OR_ROBUST else 0):
         add(c, attempt(c, prior, ROBUST, leaves_outliers, NULL), &scales[k], doubt + TIE)
+        add_guided(c, prior, ROBUST, OUTLIER_GUIDE, &scales[k])
     if noise == ROBUST:  # its case of no outliers, which its start from the median can miss
         add(c, attempt(c, prior, GAUSSIAN, writes_off_much, NULL), NULL, doubt + TIE)
+    if noise == ROBUST and not c.problem.nonnegative:
+        add(c, gaussian(c, WHITE, CANDIDATE), c.scales.plain, TIE)
 
 
 cdef double flattery(const Chooser* c) noexcept nogil:
@@ -78,6 +85,14 @@ cdef void add(Chooser* c, Inference inference, const Scale* scale, double handic
     c.n_models += 1
 
 
+cdef void add_guided(Chooser* c, Prior prior, Noise noise, Role role,
+                     const Scale* scale) noexcept nogil:
+    """Add the dense model, and EP from its variance, which is large if x's entries cancel."""
+    cdef const Gaussian* dense = &c.parts.gaussians[c.n_models]
+    add(c, gaussian(c, WHITE, role), scale, 0 if role == CANDIDATE else INFINITY)
+    add(c, attempt(c, prior, noise, NULL, dense), scale, flattery(c) + TIE)
+
+
 cdef Inference attempt(Chooser* c, Prior prior, Noise noise, Sign sign,
                        const Gaussian* guide) noexcept nogil:
     cdef Attempt* state = &c.parts.attempts[c.n_models]
@@ -94,5 +109,5 @@ cdef Likelihood likelihood(Chooser* c, Noise noise) noexcept nogil:
     return white_likelihood(&c.parts.white)
 
 
-cdef Inference gaussian(Chooser* c, Shape shape) noexcept nogil:
-    return gaussian_inference(&c.parts.gaussians[c.n_models], &c.parts.spectrum, shape)
+cdef Inference gaussian(Chooser* c, Shape shape, Role role) noexcept nogil:
+    return gaussian_inference(&c.parts.gaussians[c.n_models], &c.parts.spectrum, shape, role)

@@ -14,7 +14,7 @@ cdef enum Scaling:
 cdef struct Scale:
     # One opinion of how large each x_j is expected to be.
     double* size     # (N,) as `Problem.size`
-    double handicap  # nats by which its evidence must win
+    double handicap  # nats for each signal, by which its evidence must win
 
 cdef struct Scales:
     Scale[MAX_SCALES] each

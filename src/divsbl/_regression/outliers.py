@@ -11,10 +11,22 @@ import numpy as np
 
 from divsbl._regression.samples import remove_intercept, weigh
 from divsbl._result import Result
-from divsbl._typing import Array
+from divsbl._typing import Array, Indices
 
 # A round leaves an offset only through rows that it wrongly trusted, so two or three are enough.
 MOST_ROUNDS = 5
+
+
+def typical_first(y: Array) -> Indices:
+    """The swap of two samples that puts first the one whose y is nearest the median.
+
+    Removing the intercept spreads the first sample over all the others, so a gross error there
+    would hide itself and any other.
+    """
+    order = np.arange(len(y), dtype=np.intc)
+    typical = np.abs(y - np.median(y, axis=0)).reshape(len(y), -1).max(axis=1).argmin()
+    order[[0, typical]] = typical, 0
+    return order
 
 
 def refit_without_outliers(

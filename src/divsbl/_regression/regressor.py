@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from divsbl._input import checks
 from divsbl._regression.base import Estimator
-from divsbl._regression.outliers import refit_without_outliers
+from divsbl._regression.outliers import refit_without_outliers, typical_first
 from divsbl._regression.samples import check_weights, distinct_samples, remove_intercept, weigh
 from divsbl._regression.variance import predicted_variance
 from divsbl._typing import Array
@@ -157,6 +157,9 @@ class DivSBLRegressor(MultiOutputMixin, RegressorMixin, Estimator):  # type: ign
             if np.ndim(self.noise_var):  # keep each sample's noise_var / weight as stated
                 noise_var *= len(weights) / total
         if has_intercept:
+            order = typical_first(targets)
+            X, targets, weights = X[order], targets[order], weights[order]
+            places = np.where(places < 0, places, order[places])
             Phi, X_mean = remove_intercept(X, weights)
             rows, y_mean = remove_intercept(targets, weights)
         else:

@@ -33,6 +33,7 @@ cdef void start_rows(Rows* rows, Linear* linear) noexcept nogil:
         rows.y[i] = linear.row_z[i] = linear.target[i]
     for i in range(linear.d.N):
         tau += linear.v[i] / M
+    tau = min(tau, 1)  # y has unit power: sites that imply more belong to entries that cancel
     for i in range(M):
         linear.row_tau[i], rows.noise[i] = tau, VAGUEST * tau
     linear.y, linear.row_noise = rows.y, rows.noise

@@ -64,8 +64,6 @@ cdef Status start(void* state, const Problem* problem, const Estimate* best) noe
     v = problem.d.M / total
     if self.guide:
         v, noise = self.guide.v, self.guide.noise
-    elif problem.spare > 0:
-        noise = min(noise, max(10 * problem.least_misfit / problem.spare, 1e-4))
     start_ep(self.ep, problem, self.prior, self.likelihood, v, noise, self.out)
     self.rival = best
     if best or self.earlier == NULL:
@@ -89,7 +87,7 @@ cdef Status step(void* state) noexcept nogil:
             has_run_away(self.ep) or defeats_probes(self.ep)):
         return BREAKDOWN if self.rival else start_pooled(self)
     self.last_evidence = self.ep.evidence
-    if (status == OK and self.rival and self.ep.n_iter > 3 and self.ep.pace.fall > 0.7
+    if (status == OK and self.rival and self.ep.pace.fall > 0.7
             and hope < self.rival.evidence - 10 * TIE):
         return CONVERGED
     return status

@@ -21,7 +21,7 @@ cdef double count_draws(Ep* ep) noexcept nogil:
     """
     cdef const Linear* linear = &ep.linear
     cdef Py_ssize_t T = linear.T, n = ep.length // T, j
-    cdef double trace = 1e-300, chance = 1 / ep.problem.draws + 1 / ep.problem.rows
+    cdef double trace = 1e-300
     if T == 1:
         return ep.problem.draws
     for j in range(ep.length):
@@ -31,7 +31,7 @@ cdef double count_draws(Ep* ep) noexcept nogil:
     gemm(c"C", c"N", T, T, n, 1, ep.work, n, ep.work, n, 0, ep.overlaps, T)
     for j in range(T):
         trace += ep.overlaps[j * (T + 1)]
-    return 1 / clip(energy(T * T, ep.overlaps) / trace / trace - 0.5 * chance - 1 / ep.problem.rows,
+    return 1 / clip(energy(T * T, ep.overlaps) / trace / trace - 1 / ep.problem.rows,
                     1 / ep.problem.draws, 1)
 
 
@@ -67,6 +67,7 @@ cdef void calibrate(Ep* ep) noexcept nogil:
             expected += draws * weight
             seen += draws * weight * weight / linear.tau[j] * power_at(ep.problem, ep.work, j)
         # Small departures are chance, and are left alone where the loop's gain N / M is low.
+        # The limits keep one iteration, whose z may be only rounding, from moving tau far.
         ratio = seen / expected
         scale = clip(ratio / 0.85, 0.4, 1) * clip(ratio / (1 + 0.8 * M / N), 1, 5)
         for j in range(N):

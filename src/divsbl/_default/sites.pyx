@@ -29,6 +29,7 @@ cdef void match_moments(Ep* ep) noexcept nogil:
     cdef double cap = MAX_PROBED_GAIN if linear.probing else MAX_GAIN, gain, odds, mean
     cdef Py_ssize_t N = linear.d.N, width = linear.d.width, j, t, at
     cdef double variance = ep.spread / N  # the mean, if the sites share it
+    # The least gain follows a small size, or a column that is only rounding would take on signal.
     for j in range(N):
         if not linear.sharing:
             variance = ep.moments.variance[j]

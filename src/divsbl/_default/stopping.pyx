@@ -42,11 +42,11 @@ cdef double tolerance(const Ep* ep) noexcept nogil:
 
 
 cdef double probing_tolerance(const Ep* ep) noexcept nogil:
-    """How closely to solve with C: roughly while x still moves far, and closely after a setback,
-    which may have come from a rough solve. A coherent Phi makes C too ill-conditioned for either.
+    """How closely to solve with C: roughly while x still moves far, unless a coherent Phi makes C
+    too ill-conditioned for that.
     """
-    cdef double share = clip(ep.pace.change, 0.1, 3) / (1 + 4 * ep.setbacks)
-    return min(ep.problem.tol, DEFAULT_TOL) * (0.01 if ep.mean_field < 0 else share)
+    cdef double share = 0.01 if ep.mean_field < 0 else clip(ep.pace.change, 0.1, 3)
+    return min(ep.problem.tol, DEFAULT_TOL) * share
 
 
 cdef Status judge(Ep* ep) noexcept nogil:
@@ -66,6 +66,7 @@ cdef Status judge(Ep* ep) noexcept nogil:
     is_steady = ep.pace.fall > 0.7 and (
         linear.noise - ep.likelihood.next_noise(ep.likelihood.state, linear, &ep.pace)
         < 0.3 * ep.pace.typical)
+    # Rough steps end a little before the run does, or its evidence would be theirs.
     if is_still or (is_steady and ep.pace.change < 10 * tol):
         stop_probing(linear)
 
@@ -75,12 +76,11 @@ cdef Status judge(Ep* ep) noexcept nogil:
         status = mean_square(linear, NULL, ep.work, &gap)
         if status:
             return status
-        agree = gap < max(linear.noise, ROUNDING,
-                          0.1 * min(ep.pace.typical, ep.spread / linear.d.M))
+        agree = gap < max(linear.noise, ROUNDING, 0.1 * ep.pace.typical)
         is_exact = is_still and gap + linear.misfit / linear.d.M < ROUNDING
         if linear.is_final and (is_exact or (is_steady and agree and ep.pace.change < tol)):
             return CONVERGED
-    if not agree or (ep.n_iter > 3 and ep.movement > last and ep.pace.change > tol):
+    if not agree or (ep.n_iter > 3 and ep.movement > last):
         ep.setbacks += 1
         ep.failures += not agree or ep.pace.change > 10 * DEFAULT_TOL
         ep.pace.step = max(0.73 * ep.pace.step, MIN_STEP)

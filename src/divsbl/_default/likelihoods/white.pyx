@@ -48,18 +48,14 @@ cdef double learned_noise(const Problem* problem, const Linear* linear,
 
     With M < N the likelihood is often nearly flat down to zero noise, so its peak is too low. The
     prior adds up to four measurements that agree with the present noise, and fewer where they
-    would outvote the data of a small or nearly square problem. Without spare rows it waits
-    until the iteration settles, since noise that is too high early on hides signal for good.
+    would outvote the data of a small or nearly square problem. It waits until the iteration
+    settles, since noise that is too high early on hides signal for good. The noise is at most y's
+    power, which an unfinished solve by products can leave the misfit far above.
     """
     cdef double M = problem.rows, N = linear.d.N, free = linear.free - (linear.d.M - M)
     cdef double weight = clip(min((M - 4) / 5, 0.3 * fabs(M - N)), 0, 4)
-    # A handful of measurements that x can fit say nothing of the noise, and are taken for signal.
-    cdef double most = min(M * M * M / 700, 1) if M <= N else 1
-    if pace.fall < 0.5:
-        weight /= 20
-    elif M <= N:
-        weight /= min(1 + 100 * pace.change, 20)
-    return min((linear.misfit + weight * linear.noise) / max(free, 1e-9), most)
+    weight /= 20 if pace.fall < 0.5 else min(1 + 100 * pace.change, 20)
+    return min((linear.misfit + weight * linear.noise) / max(free, 1e-9), 1)
 
 
 cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:

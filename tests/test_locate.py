@@ -119,3 +119,34 @@ def test_too_many_sources_are_refused(monkeypatch):
 def test_the_eeg_example_finds_the_nearest_places():
     names = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "eeg_sources.py"))
     assert np.array_equal(names["found"], names["dipoles"].round(-1))
+
+
+@pytest.mark.parametrize("snapshots", [1, 20])
+@pytest.mark.parametrize(
+    "mix",
+    [np.diag(np.arange(16) % 4 != 1), np.eye(16)[np.arange(32) // 2], np.eye(16) - 1 / 16],
+    ids=["dead", "repeated", "average reference"],
+)
+def test_rows_that_hold_nothing_new_add_no_sources(mix, snapshots):
+    rng, truth = np.random.default_rng(4), [-20.3, 11.7]
+    for _ in range(4):
+        y = steering(truth) @ np.exp(2j * np.pi * rng.random((2, snapshots)))
+        y += 0.1 * circular(rng, 16, snapshots)
+        found = divsbl.locate(lambda at: mix @ steering(at), mix @ y, GRID)
+        assert found.positions == pytest.approx(truth, abs=0.6)
+        assert found.noise_var == pytest.approx(0.01, rel=3 / np.sqrt(9 * snapshots))
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [np.ones((1, 10)), np.arange(1, 11)[None] * 1j, np.tile(np.eye(20), 10), np.eye(20, 200)],
+    ids=["copies", "multiples", "copies that fill every row", "zeros"],
+)
+def test_snapshots_that_hold_nothing_new_add_no_sources(mix):
+    rng = np.random.default_rng(5)
+    y = steering([-20.3, 11.7]) @ circular(rng, 2, len(mix)) + 0.1 * circular(rng, 16, len(mix))
+    once, found = (divsbl.locate(steering, given, GRID) for given in (y, y @ mix))
+    assert len(found.positions) == 2
+    assert found.positions == pytest.approx(once.positions)
+    assert found.std == pytest.approx(once.std, rel=1e-3)
+    assert found.amplitudes == pytest.approx(once.amplitudes @ mix, rel=1e-4)

@@ -2,7 +2,7 @@ from collections.abc import Callable, Sequence
 from typing import TypedDict, type_check_only
 
 from divsbl._core import Design, Iteration
-from divsbl._typing import Array, Reals
+from divsbl._typing import Array, Indices, Reals
 
 ROUTES: dict[str, int]
 MAX_ITER: int
@@ -21,6 +21,8 @@ class Estimate(TypedDict):
     noise: float
     row_noise: Reals | None
     p_outlier: Reals | None
+    effects: Reals | None
+    aliases: Indices | None
     evidence: float
     is_coherent: bool
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from divsbl._input import checks
+from divsbl._locate.distinct import live_rows, shared_range
 from divsbl._typing import Array, Reals
 
 WIDEST = 0.45  # radians between neighbouring atoms: a source between them loses 5% of its power
@@ -30,6 +31,8 @@ class Curve:
                 f"{type(atoms).__name__}. For a fixed matrix, use divsbl.solve."
             )
         self.atoms, self.M, self.rounding = atoms, M, float(np.finfo(float).eps)
+        self.rows: Array | slice = slice(None)
+        self.range: Array | None = None
         self.sample(_check_grid(grid))
         if not self.unit.any():
             raise ValueError("atoms(grid) is zero everywhere.")
@@ -54,7 +57,22 @@ class Curve:
             )
         if A.dtype.kind in "fc":
             self.rounding = max(self.rounding, float(np.finfo(A.dtype).eps))
-        return A.astype(complex if A.dtype.kind == "c" else float, copy=False)
+        return self.restrict(A.astype(complex if A.dtype.kind == "c" else float, copy=False))
+
+    def drop_idle_rows(self, y: Array) -> None:
+        """From now on, leave out the rows in which neither the atoms nor y hold anything new."""
+        rows = live_rows(self.unit, y)
+        if len(rows) < 3:
+            raise ValueError("atoms and y must have at least 3 rows that differ and are not zero.")
+        self.range = shared_range(self.unit[rows], y[rows])
+        if len(rows) < self.M or self.range is not None:
+            self.rows = rows
+            self.unit = normalise(self.restrict(self.unit))[0]
+            self.length = float(self.steps().sum())
+
+    def restrict(self, X: Array) -> Array:
+        """X (M, n) without the idle rows."""
+        return X[self.rows] if self.range is None else self.range.conj().T @ X[self.rows]
 
     def sample(self, grid: Reals) -> None:
         checks.memory("The atoms of the grid", 48.0 * self.M * len(grid), "Use a coarser grid.")

@@ -13,6 +13,7 @@ from scipy.linalg import svd
 from scipy.optimize import least_squares
 
 from divsbl._locate.curve import Curve, normalise
+from divsbl._locate.distinct import NEGLIGIBLE
 from divsbl._typing import Array, Reals
 
 
@@ -27,6 +28,10 @@ class Snapshots:
         self.U, values, _ = svd(y, full_matrices=False)
         self.powers = values**2 / self.T
         self.root = self.U * np.sqrt(self.powers)
+        # Mixtures of other snapshots add no evidence. A y that fills every row may have any number.
+        rank = int(np.count_nonzero(self.powers > NEGLIGIBLE * self.powers[0]))
+        if 0 < rank < self.M:
+            self.T = rank
         # Less noise than this is the atoms' rounding, or the optimiser's, and holds no source.
         self.least_noise = max(1e-18, (10 * curve.rounding) ** 2)
 

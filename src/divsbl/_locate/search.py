@@ -8,6 +8,7 @@ from scipy.special import gammainccinv
 
 from divsbl._input import checks
 from divsbl._locate.curve import Curve
+from divsbl._locate.distinct import distinct_rows
 from divsbl._locate.fit import Fit, Snapshots
 from divsbl._locate.sources import Sources
 from divsbl._typing import Reals
@@ -60,7 +61,11 @@ def locate(atoms: Callable[[Reals], ArrayLike], y: ArrayLike, grid: ArrayLike) -
     Y = given.reshape(len(given), -1).astype(complex if np.iscomplexobj(given) else float)
     curve, peak = Curve(atoms, grid, len(Y)), float(abs(Y).max())
     scale = peak * float(np.sqrt(np.mean(abs(Y / peak) ** 2))) if peak else 1.0
-    fit = Fit(Snapshots(Y / scale, curve), np.zeros(0))
+    if peak:
+        curve.drop_idle_rows(Y / scale)
+    Y = curve.restrict(Y)
+    snapshots = Y[:, distinct_rows(Y.T)] if peak else Y
+    fit = Fit(Snapshots(snapshots / scale, curve), np.zeros(0))
     if peak:
         fit = _prune(_grow(fit))
     if len(fit.positions):

@@ -10,6 +10,7 @@ from scipy.fft import dct, idct
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import divsbl
+from divsbl._default.tall import can_cancel
 from divsbl._input.problem import make_design
 from divsbl._operators import UnitColumns, wrap
 from divsbl.datasets import heteroscedastic
@@ -223,3 +224,70 @@ def test_coherent_operator_of_middling_size_is_solved_exactly(kind):
     fit = divsbl.solve(Phi, y, groups=t // 20)
     assert_allclose(fit.x, divsbl.solve(Phi @ np.eye(1800), y, groups=t // 20).x, atol=1e-6)
     assert_allclose(fit.covariance(Phi, [5]), [[fit.std[5] ** 2]])
+
+
+@pytest.fixture
+def years(monkeypatch):
+    """A line through years beside sparse effects, too tall to be made dense: Phi, x and noise."""
+    monkeypatch.setattr("divsbl._operators.dense.CHEAP", 0)
+    monkeypatch.setattr("divsbl._operators.dense.AFFORDABLE", 2**15)
+    rng, M = np.random.default_rng(0), 2000
+    effects = sparse.eye_array(61, format="csr")[rng.integers(0, 61, M)][:, 1:]
+    Phi = sparse.hstack([np.c_[np.ones(M), rng.uniform(2000, 2020, M)], effects], format="csr")
+    return Phi, np.r_[-2010, 1, np.zeros(20), np.full(8, 3), np.zeros(32)], rng.normal(0, 0.1, M)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, aslinearoperator, lambda Phi: (1j * Phi)])
+@pytest.mark.parametrize("noise_var", [None, 0.01])
+def test_a_tall_operator_finds_a_cancelling_x_as_its_dense_copy_does(years, kind, noise_var):
+    Phi, x, noise = kind(years[0]), *years[1:]
+    matrix, y = Phi @ np.eye(len(x)), Phi @ x + noise
+    fit, exact = (divsbl.solve(A, y, noise_var=noise_var) for A in (Phi, matrix))
+    assert nmse(fit.x, x) < 1e-6
+    assert fit.noise_var == pytest.approx(exact.noise_var, rel=0.03)
+    assert_allclose(fit.covariance(Phi, [0, 1]), exact.covariance(matrix, [0, 1]), rtol=0.15)
+    assert nmse(divsbl.solve(Phi, y, init=fit).x, x) < 1e-6
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1, 1e170])
+@pytest.mark.parametrize("joint", [False, True])
+def test_a_tall_operator_takes_several_signals_in_any_units(years, joint, unit):
+    Phi, x, noise = years
+    X = np.c_[x, -x]
+    fit = divsbl.solve(Phi, unit * (Phi @ X + np.c_[noise, noise[::-1]]), joint=joint)
+    assert nmse(fit.x / unit, X) < 1e-6
+
+
+def test_a_tall_operator_with_dependent_columns_is_exact_without_noise(years):
+    Phi, x, _ = years
+    Phi = sparse.hstack([Phi, Phi[:, [5]] + Phi[:, [9]]])
+    assert nmse(divsbl.solve(Phi, years[0] @ x).x, np.r_[x, 0]) < 1e-10
+
+
+def test_a_callback_stops_a_tall_operator(years):
+    def stop(step):
+        if step.n_iter == 3:
+            raise StopIteration
+
+    Phi, x, noise = years
+    assert divsbl.solve(Phi, Phi @ x + noise, callback=stop).n_iter == 3
+
+
+def test_one_parallel_pair_is_found_among_random_columns(years):
+    rng = np.random.default_rng(1)
+    B = sparse.random_array((2000, 100), density=0.05, rng=rng, data_sampler=rng.standard_normal)
+    found = [
+        can_cancel(make_design(wrap(A), False, 16, dense_up_to=0))
+        for A in (B, sparse.hstack([B, years[0][:, :2]]))
+    ]
+    assert found == [False, True]
+
+
+def test_a_tall_operator_still_finds_outliers(years):
+    rng, x = np.random.default_rng(2), np.r_[0, 0, years[1][2:]]
+    faint = sparse.random_array((2000, 62), density=0.05, rng=rng, data_sampler=rng.standard_normal)
+    Phi, errors = 0.2 * faint + 3 * sparse.eye_array(2000, 62), 30.0 * (np.arange(2000) % 100 == 70)
+    assert wrap(Phi).is_thin
+    fit = divsbl.solve(Phi, Phi @ x + years[2] + errors)
+    assert nmse(fit.x, x) < 1e-3
+    assert fit.p_outlier[errors > 0].min() > 0.9

@@ -3,6 +3,7 @@ py.install_sources(
   '_solver.pyi',
   'method.py',
   'signals.py',
+  'tall.py',
   subdir: 'divsbl/_default',
 )
 

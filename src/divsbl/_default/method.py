@@ -8,6 +8,7 @@ import numpy as np
 
 from divsbl._default._solver import MAX_ITER, ROUTES, TOL, Solver, prepare
 from divsbl._default.signals import Signals
+from divsbl._default.tall import SPARE, Tall, can_cancel, has_heavy_tails
 from divsbl._input import checks
 from divsbl._input.problem import densify
 from divsbl._operators import UnitColumns, dense
@@ -66,18 +67,37 @@ class Ep(Method):
         if self.shape is not None and self.design.grouped:
             raise ValueError("Give shape or groups, not both: each says which entries go together.")
         self.matrix_free: dict[str, Any] = {}
+        self.tall: Tall | None = None
         if self.design.operator is not None and N:
-            unit = UnitColumns(self.design)
-            self.matrix_free = {
-                "multiply": unit.multiply,
-                "coherence": unit.coherence(),
-                "rounding": self.design.operator.rounding,
-            }
-            if self.linear_step == "auto" and M * N <= dense.AFFORDABLE and self.is_coherent():
-                self.design, self.matrix_free = densify(self.design), {}
+            self.use_products()
+            is_affordable = M * N <= dense.AFFORDABLE
+            can_reduce = (
+                self.likelihood in (None, "gaussian")
+                and self.design.n_given * (self.design.n_given + SPARE) <= dense.AFFORDABLE
+            )
+            if self.linear_step == "auto" and (is_affordable or can_reduce) and self.is_coherent():
+                if is_affordable:
+                    self.design, self.matrix_free = densify(self.design), {}
+                else:
+                    self.use_gram()
         super().__post_init__()
         if not self.matrix_free and self.linear_step != "probed":
             prepare(self.design)
+
+    def use_products(self) -> None:
+        unit = UnitColumns(self.design)
+        self.matrix_free = {
+            "multiply": unit.multiply,
+            "coherence": unit.coherence(),
+            "rounding": self.design.operator.rounding,
+        }
+
+    def use_gram(self) -> None:
+        """Set up the small problem. Its norms are exact, and both problems must share units."""
+        self.tall = Tall(self.design)
+        self.small = replace(self, design=self.tall.design, likelihood="gaussian")
+        self.design.norms[:] = self.tall.design.norms
+        self.use_products()
 
     def check_likelihood(self) -> None:
         """Check the options that only signs take, or that mean something else for them."""
@@ -109,9 +129,10 @@ class Ep(Method):
 
     def is_coherent(self) -> bool:
         """Whether probes would serve the operator poorly. One step on y = 0 tells."""
-        if self.design.operator.is_thin:
+        M, N = self.design.shape
+        if self.design.operator.is_thin or (M > N and can_cancel(self.design)):
             return True
-        y = np.zeros((self.design.shape[0], 1), self.design.dtype)
+        y = np.zeros((M, 1), self.design.dtype)
         trial = Solver(self.design, y, route="probed", noise=None, tol=TOL, **self.matrix_free)
         trial.advance(1)
         return trial.estimate()["is_coherent"]
@@ -141,6 +162,24 @@ class Ep(Method):
         )
 
     def fit(self, task: Task) -> Result:
+        if self.tall is None:
+            return self.fit_rows(task)
+        y, residual, deviation = self.tall.reduce(task.y)
+        if self.likelihood is None and has_heavy_tails(residual):  # the small y hides outliers
+            fit = self.fit_rows(replace(task, callback=None))
+            if fit.p_outlier is not None:
+                return self.fit_rows(task) if task.callback else fit
+        y, scale = self.tall.design.normalise(y)
+        small = replace(task, design=self.tall.design, y=y, scale=task.scale * scale)
+        # Least squares has far more rows to learn the noise from. Its variance must fit a float.
+        if task.stated_noise is None and 1e-100 < task.scale < 1e100:
+            small.stated_noise = (deviation * task.scale) ** 2
+        fit = self.small.fit(small)
+        task.stopped = small.stopped
+        return fit
+
+    def fit_rows(self, task: Task) -> Result:
+        """Solve with every row of the design."""
         can_rotate = self.likelihood in (None, "gaussian") and not self.nonnegative
         signals = Signals(task.y, rotate=can_rotate)
         solver = self.workspace(task, signals)

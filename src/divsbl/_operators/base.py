@@ -89,6 +89,15 @@ class Operator(ABC):
             total += np.abs(self.product(c, adjoint=False)) ** 2
         return total / 64
 
+    def gram(self, weights: Reals) -> Array:
+        """B^H B for B = Phi diag(weights), where `weights` is (N, 1). Cost: 2 N products."""
+        N, step = self.shape[1], SLAB // max(self.shape) + 1
+        out = np.empty((N, N), self.dtype, order="F")
+        for first in range(0, N, step):
+            columns = self.product(weights * np.eye(N, min(step, N - first), -first), adjoint=False)
+            out[:, first : first + step] = weights * self.product(columns, adjoint=True)
+        return out
+
     def toarray(self) -> Array:
         """Apply the operator, or its adjoint if that takes fewer calls, to the unit vectors."""
         (M, N), side = self.shape, min(self.shape)

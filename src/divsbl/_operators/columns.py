@@ -47,6 +47,10 @@ class UnitColumns:
             whole[self.columns] = x
             self.operator.apply_scaled(whole, out, adjoint, self.weights)
 
+    def gram(self) -> Array:
+        """Phi^H Phi, (N, N)."""
+        return np.asarray(self.operator.gram(self.weights)[self.kept][:, self.kept])
+
     def coherence(self) -> Reals:
         """Estimate each column's squared inner product with the one before, a run at a time."""
         sketch = (self.operator.column_sketch * self.weights)[self.kept].T

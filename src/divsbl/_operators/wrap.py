@@ -75,6 +75,10 @@ class Sparse(Operator):
     def spread(self, variances: Reals) -> Reals:
         return np.asarray(abs(self.matrix).power(2) @ variances)
 
+    def gram(self, weights: Reals) -> Array:
+        B = self.matrix @ scipy.sparse.diags_array(weights[:, 0])
+        return np.asarray((B.T.conj() @ B).toarray())
+
     def toarray(self) -> Array:
         return np.asarray(self.matrix.toarray())
 

@@ -237,7 +237,7 @@ def years(monkeypatch):
     return Phi, np.r_[-2010, 1, np.zeros(20), np.full(8, 3), np.zeros(32)], rng.normal(0, 0.1, M)
 
 
-@pytest.mark.parametrize("kind", [sparse.csr_array, aslinearoperator, lambda Phi: (1j * Phi)])
+@pytest.mark.parametrize("kind", [sparse.csr_array, aslinearoperator, lambda Phi: 1j * Phi])
 @pytest.mark.parametrize("noise_var", [None, 0.01])
 def test_a_tall_operator_finds_a_cancelling_x_as_its_dense_copy_does(years, kind, noise_var):
     Phi, x, noise = kind(years[0]), *years[1:]

@@ -24,6 +24,8 @@ class Curve:
     rounding : the relative error of an atom
     """
 
+    unit: Array
+
     def __init__(self, atoms: Callable[[Reals], ArrayLike], grid: ArrayLike, M: int) -> None:
         if not callable(atoms):
             raise TypeError(

@@ -242,7 +242,8 @@ def years(monkeypatch):
 def test_a_tall_operator_finds_a_cancelling_x_as_its_dense_copy_does(years, kind, noise_var):
     Phi, x, noise = kind(years[0]), *years[1:]
     matrix, y = Phi @ np.eye(len(x)), Phi @ x + noise
-    fit, exact = (divsbl.solve(A, y, noise_var=noise_var) for A in (Phi, matrix))
+    fit = divsbl.solve(Phi, y, noise_var=noise_var)
+    exact = divsbl.solve(matrix, y, noise_var=noise_var, likelihood="gaussian")
     assert nmse(fit.x, x) < 1e-6
     assert fit.noise_var == pytest.approx(exact.noise_var, rel=0.03)
     assert_allclose(fit.covariance(Phi, [0, 1]), exact.covariance(matrix, [0, 1]), rtol=0.15)

@@ -292,3 +292,9 @@ def test_a_tall_operator_still_finds_outliers(years):
     fit = divsbl.solve(Phi, Phi @ x + years[2] + errors)
     assert nmse(fit.x, x) < 1e-3
     assert fit.p_outlier[errors > 0].min() > 0.9
+
+
+def test_an_intercept_is_not_spread_over_a_full_set_of_indicators(years):
+    Phi, x, noise = years
+    whole = sparse.hstack([Phi, 1 - Phi[:, 2:].sum(axis=1)[:, None]])
+    assert nmse(divsbl.solve(whole, Phi @ x + noise).x, np.r_[x, 0]) < 1e-6

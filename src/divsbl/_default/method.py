@@ -174,6 +174,8 @@ class Ep(Method):
         # Least squares has far more rows to learn the noise from. Its variance must fit a float.
         if task.stated_noise is None and 1e-100 < task.scale < 1e100:
             small.stated_noise = (deviation * task.scale) ** 2
+        if task.init is None and self.tall.null is not None:
+            small.init = small.result(self.tall.sparsest(y), 0, True)
         fit = self.small.fit(small)
         task.stopped = small.stopped
         return fit

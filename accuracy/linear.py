@@ -28,6 +28,12 @@ def student(degrees, rng, M):
     return 0.05 * rng.standard_t(degrees, M)
 
 
+def student_dense(seed):
+    rng = np.random.default_rng(seed)
+    Phi, x = rng.standard_normal((400, 10)), rng.standard_normal(10)
+    return nmse(divsbl.solve(Phi, Phi @ x + 0.1 * rng.standard_t(1.5, 400)).x, x)
+
+
 def one_bit(M, snr, seed):
     p = heteroscedastic(M, 180, nonzeros=24, snr=snr, seed=seed)
     x = divsbl.solve(p.Phi, p.y > 0, likelihood="binary").x
@@ -57,6 +63,7 @@ KINDS = {
     **{f"gross-{s:.0%}": Kind(partial(disturbed, partial(gross, s), 110)) for s in (0.05, 0.2)},
     "gross-tall": Kind(partial(disturbed, partial(gross, 0.1), 300)),
     **{f"student-{d}": Kind(partial(disturbed, partial(student, d), 110)) for d in (1.5, 4)},
+    "student-dense": Kind(student_dense),
     "one-bit": Kind(partial(one_bit, 360, 30)),
     "one-bit-wide-noisy": Kind(partial(one_bit, 160, 10)),
     **{f"large-{name}": Kind(partial(behind, matrix)) for name, matrix in MATRICES.items()},

@@ -24,7 +24,8 @@ def timed(benchmark, call, slow):
 def test_solver(benchmark, size, name):
     p, benchmark.group = problem(size), size
     if name == "BLAS floor":
-        n_iter = benchmark.extra_info["n_iter"] = divsbl.solve(p.Phi, p.y, p.L).n_iter
+        exact = divsbl.solve(p.Phi, p.y, p.L, linear_step="exact")
+        n_iter = benchmark.extra_info["n_iter"] = exact.n_iter
         timed(benchmark, blas_floor(p.Phi, n_iter), slow=len(p.y) >= 500)
         return
     error = nmse(timed(benchmark, lambda: SOLVERS[name](p), slow=len(p.y) >= 500), p.x)

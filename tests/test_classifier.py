@@ -118,3 +118,11 @@ def test_a_sparse_x_gives_the_probabilities_of_its_dense_copy(monkeypatch):
     monkeypatch.setattr("divsbl._regression.intercept.DENSE_ENTRIES", 0)
     model = DivSBLClassifier().fit(sparse.csr_matrix(X[:120]), y[:120])
     assert_allclose(model.predict_proba(sparse.csr_matrix(X[120:])), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_band_of_years_is_found_from_a_year_and_its_square(seed):
+    rng = np.random.default_rng(seed)
+    t = rng.integers(1990, 2025, 100)
+    X, labels = np.c_[t, t * t, rng.standard_normal((100, 3))], abs(t - 2007) > 8
+    assert DivSBLClassifier().fit(X, labels).score(X, labels) > 0.9

@@ -196,3 +196,11 @@ def test_outliers_are_not_hidden_by_a_few_effects():
     clean = Phi[:, 40] - Phi[:, 110]
     y = clean + rng.normal(0, 0.01, 150) + 2 * (np.arange(150) % 30 == 7)
     assert nmse(Phi @ divsbl.solve(Phi, y).x, clean) < 1e-3
+
+
+def test_blocks_behind_a_low_pass_are_exact_even_where_matching_circles():
+    Phi = np.exp(2j * np.pi * np.outer(np.arange(50), np.arange(120)) / 120)
+    for rng in map(np.random.default_rng, range(24)):
+        x = np.zeros(120)
+        x[20:32], x[80:88] = rng.standard_normal(12), rng.standard_normal(8)
+        assert nmse(divsbl.solve(Phi, Phi @ x).x, x) < 1e-6

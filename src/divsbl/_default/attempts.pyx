@@ -83,8 +83,9 @@ cdef Status step(void* state) noexcept nogil:
     cdef double hope = self.ep.evidence + 10 * fabs(self.ep.evidence - self.last_evidence)
     if status == OK and self.ep.linear.ran_away:
         return start(state, self.ep.problem, self.rival)
-    if status in (OK, CONVERGED) and not self.out.is_final and (
-            has_run_away(self.ep) or defeats_probes(self.ep)):
+    if status == BREAKDOWN and not self.ep.variational.n_steps or (
+            status in (OK, CONVERGED) and not self.out.is_final
+            and (has_run_away(self.ep) or defeats_probes(self.ep))):
         return BREAKDOWN if self.rival else start_pooled(self)
     self.last_evidence = self.ep.evidence
     if (status == OK and self.rival and self.ep.pace.fall > 0.7

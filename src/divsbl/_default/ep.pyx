@@ -158,7 +158,8 @@ cdef void keep(const Ep* ep) noexcept nogil:
     out.model, out.evidence = ep.prior.name, ep.evidence
     if ep.variational.n_steps:
         out.model = "pooled"
-        out.evidence -= linear.d.M - linear.free  # its variances are fitted, not averaged over
+    if ep.variational.n_steps and ep.mean_field < 0:  # its variances are fitted, not averaged over
+        out.evidence -= sum_of(N, linear.gain)
     out.misfit, out.free = linear.misfit, linear.free - (linear.d.M - ep.problem.rows)
     out.unexplained = ep.pace.typical
     if linear.row_noise:

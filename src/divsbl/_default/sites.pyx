@@ -18,7 +18,7 @@ cdef void match(Ep* ep) noexcept nogil:
         start_variational(&ep.variational, ep.problem.size)
         anchor_linear(&ep.linear)
     if ep.variational.n_steps:
-        update_variances(&ep.variational, ep.problem, &ep.linear)
+        update_variances(&ep.variational, ep.problem, &ep.linear, &ep.moments)
     else:
         match_moments(ep)
 

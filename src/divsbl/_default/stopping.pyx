@@ -3,6 +3,7 @@
 from libc.math cimport isfinite
 
 from divsbl._default.ep_state cimport estimate_variance
+from divsbl._default.inference cimport ROBUST
 from divsbl._default.linear.step cimport Linear, mean_square, stop_probing
 from divsbl._default.variational cimport has_settled
 from divsbl._kernels.blas cimport energy
@@ -38,6 +39,8 @@ cdef double tolerance(const Ep* ep) noexcept nogil:
     """
     if ep.is_warm and 1 < ep.n_iter <= WARM_ITER:
         return 50 * ep.problem.tol
+    if ep.kept.likelihood == ROBUST and not ep.setbacks:  # small steps add up as the tails fill
+        return 0.1 * ep.problem.tol
     return ep.problem.tol * (1 + ep.setbacks - ep.failures + power(ep.n_iter / PATIENCE))
 
 
@@ -61,7 +64,8 @@ cdef Status judge(Ep* ep) noexcept nogil:
         return BREAKDOWN
     is_still = ep.movement < ROUNDING * linear.d.M
     if ep.variational.n_steps:
-        return CONVERGED if is_still or has_settled(&ep.variational) else OK
+        return CONVERGED if is_still or has_settled(&ep.variational, linear,
+                                                    ep.pace.change < tol) else OK
     # While tau falls fast, or is about to, a small step only means that more is yet to come.
     is_steady = ep.pace.fall > 0.7 and (
         linear.noise - ep.likelihood.next_noise(ep.likelihood.state, linear, &ep.pace)

@@ -1,7 +1,11 @@
+import signal
 import threading
 
 import numpy as np
 import pytest
+
+# A shell ignores Ctrl-C in its background jobs, where the tests that send it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=[False, True], ids=["real", "complex"])

@@ -8,6 +8,7 @@ import joblib
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import divsbl
 from divsbl.datasets import heteroscedastic
@@ -66,7 +67,8 @@ def rig(monkeypatch, tmp_path):
 def assert_cluster_agrees(problem, method, **options):
     with joblib.parallel_config(backend="dask"):
         remote = divsbl.solve(problem.Phi, problem.y, method=method, **options)
-    local = divsbl.solve(problem.Phi, problem.y, n_jobs=1, **options)
+    with threadpool_limits(1):  # as on the workers; beside the client's threads divsbl sets none
+        local = divsbl.solve(problem.Phi, problem.y, n_jobs=1, **options)
     for name in ("x", "std", "noise_var", "n_iter", "converged"):
         assert_array_equal(getattr(remote, name), getattr(local, name))
 

@@ -70,6 +70,12 @@ def test_a_small_image_is_not_taken_for_a_few_wavelets(seed):
     assert nmse(divsbl.solve(Phi, y, shape=(24, 24), basis="wavelet").x.ravel(), image) < 0.05
 
 
+def test_a_stalled_run_on_a_heavy_tailed_matrix_is_soon_mended():
+    rng, x = np.random.default_rng(1), heteroscedastic(200, 480, nonzeros=60).x
+    Phi = (rng.random((200, 480)) < 0.07) * rng.lognormal(0, 2, (200, 480))
+    assert nmse(divsbl.solve(Phi, Phi @ x).x, x) < 1e-9
+
+
 def draw_problem(rng):
     """Any shape, rank, condition, column scales, offsets, noise and density."""
     M, N = np.exp(rng.uniform(np.log(20), np.log(120), 2)).round().astype(int)

@@ -5,7 +5,7 @@ from divsbl._default.linear.step cimport Linear, anchor_linear
 from divsbl._default.variational cimport start_variational, update_variances
 from divsbl._kernels.scalars cimport clip, power
 
-cdef int PATIENCE = 10  # failures before the sites are anchored; thrice that if incoherent
+cdef int PATIENCE = 10  # failures before the sites are anchored
 # A site cannot widen the posterior, so its gain is capped: v <= 24 tau. That also bounds the
 # condition of C at any noise level, which lets the linear step work in single precision.
 cdef double MAX_GAIN = 0.96
@@ -14,7 +14,7 @@ cdef double MAX_PROBED_GAIN = 0.9  # v <= 9 tau takes fewer steps of conjugate g
 
 cdef void match(Ep* ep) noexcept nogil:
     """Set the sites for the next linear step."""
-    if not ep.variational.n_steps and ep.failures >= PATIENCE * (3 if ep.mean_field > 0 else 1):
+    if not ep.variational.n_steps and ep.failures >= PATIENCE:
         start_variational(&ep.variational, ep.problem.size)
         anchor_linear(&ep.linear)
     if ep.variational.n_steps:

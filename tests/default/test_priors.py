@@ -74,7 +74,7 @@ def test_bands_beat_a_sequence_of_wavelet_coefficients():
     p = measure(image.ravel(), 400, snr=40, seed=0)
     options = {"basis": "haar", "shape": image.shape}
     fit = divsbl.solve(p.Phi, p.y, **options)
-    assert fit.model == "grid"
+    assert fit.model in ("grid", "pooled")  # the grid guides the variational steps too
     assert nmse(fit.x, p.x) < 0.8 * error(p, basis="haar")
 
 

@@ -3,9 +3,16 @@ import threading
 
 import numpy as np
 import pytest
+from building import build_extension
 
 # A shell ignores Ctrl-C in its background jobs, where the tests that send it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def caller(tmp_path_factory):
+    """An extension that calls the C API."""
+    return build_extension(tmp_path_factory.mktemp("extension"))
 
 
 @pytest.fixture(params=[False, True], ids=["real", "complex"])

@@ -280,3 +280,20 @@ def test_a_gross_error_in_the_first_sample_is_like_any_other(seed):
     model = DivSBLRegressor().fit(X[:, 2:], y)
     assert model.score(X[:, 2:], f) > 0.999
     assert list(np.flatnonzero(model.p_outlier_ > 0.999)) == [0, 25, 50, 75]
+
+
+@pytest.mark.parametrize("count", [3, 10, 20, 30])
+def test_fill_values_in_y_are_set_aside(count):
+    for rng in map(np.random.default_rng, range(5)):
+        X = rng.standard_normal((100, 3))
+        y = np.where(np.arange(100) < count, -999, X @ [3, -2, 1] + rng.normal(20, 0.5, 100))
+        model = DivSBLRegressor().fit(X, y)
+        assert_allclose([*model.coef_, model.intercept_], [3, -2, 1, 20], atol=0.25)
+        assert_array_equal(model.p_outlier_ > 0.999, y == -999)
+
+
+def test_a_skewed_y_keeps_its_mean():
+    for rng in map(np.random.default_rng, range(5)):
+        X = rng.standard_normal((1000, 5))
+        y = np.exp(X[:, :3] @ [0.5, -0.4, 0.3] + rng.normal(0, 0.5, 1000))
+        assert_allclose(DivSBLRegressor().fit(X, y).predict(X).mean(), y.mean())

@@ -99,12 +99,13 @@ def test_gross_errors_alone_leave_the_answer_exact():
 
 
 @pytest.mark.parametrize("T", [4, 150])
-def test_joint_signals_each_have_their_own_outliers(T):
+@pytest.mark.parametrize("likelihood", [None, "robust"])
+def test_joint_signals_each_have_their_own_outliers(T, likelihood):
     p, rng = heteroscedastic(60, 90, nonzeros=12), np.random.default_rng(0)
     X, bad = p.x[:, None] * rng.standard_normal((90, T)), rng.random((60, T)) < 0.05
     Y = p.Phi @ X
     Y += Y.std() * (0.03 * rng.standard_normal(Y.shape) + 6 * bad)
-    fit = divsbl.solve(p.Phi, Y, joint=True, likelihood="robust")
+    fit = divsbl.solve(p.Phi, Y, joint=True, likelihood=likelihood)
     assert np.mean((fit.p_outlier > 0.9) != bad) < 0.002
     assert nmse(fit.x, X) < 1e-3
 
@@ -214,3 +215,32 @@ def test_a_weight_is_a_repeat():
 def test_options_that_do_not_fit_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         divsbl.solve(np.eye(3), [1, -1, 1], **options)
+
+
+@pytest.mark.parametrize("M", [120, 301])
+def test_codes_in_an_integer_y_are_outliers(M):
+    rng, x = np.random.default_rng(0), np.r_[np.ones(4), np.zeros(36)]
+    Phi = rng.standard_normal((M, 40))
+    y = np.where(np.arange(M) < 6, 999, np.round(Phi @ x + rng.normal(0, 0.2, M))).astype(int)
+    order = np.argsort(y)
+    fit = divsbl.solve(Phi[order], y[order])
+    assert np.array_equal(fit.p_outlier > 0.999, y[order] == 999)
+    assert nmse(fit.x, x) < 5e-3
+
+
+@pytest.mark.parametrize("mean", [0.1, 1, 4])
+def test_counts_have_no_outliers(mean):
+    for rng in map(np.random.default_rng, range(10)):
+        Phi = np.c_[np.ones(300), rng.standard_normal((300, 8))]
+        y = rng.poisson(mean * np.exp(Phi[:, 1:4] @ [0.5, -0.4, 0.3]))
+        assert divsbl.solve(Phi, y).p_outlier is None
+
+
+def test_heavy_tails_are_found_in_a_wide_problem_that_can_absorb_them():
+    ratios = []
+    for seed in range(40):
+        p, rng = heteroscedastic(snr=None, seed=seed), np.random.default_rng(seed)
+        y = p.y + 0.05 * p.y.std() * rng.standard_t(1.5, len(p.y))
+        errors = [nmse(divsbl.solve(p.Phi, y, likelihood=k).x, p.x) for k in (None, "robust")]
+        ratios.append(errors[0] / errors[1])
+    assert np.mean(np.log(ratios)) < np.log(1.2)

@@ -5,18 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from building import build_extension, build_program
+from building import build_program
 from numpy.testing import assert_allclose
-from threadpoolctl import threadpool_limits
 
 import divsbl
 from divsbl.datasets import heteroscedastic
-
-
-@pytest.fixture(scope="module")
-def caller(tmp_path_factory):
-    with threadpool_limits(1):  # as `solve` holds it, so that both round alike
-        yield build_extension(tmp_path_factory.mktemp("extension"))
 
 
 def assert_same(out, fit):
@@ -69,6 +62,15 @@ def test_priors_match_solve_and_are_refused_by_em(caller, option):
     assert_same(caller.Solver(p.Phi, **option).solve(y), expected)
     with pytest.raises(RuntimeError, match="out of range"):
         caller.Solver(p.Phi, "em", **option)
+
+
+def test_a_large_group_leaves_room_for_the_robust_fit(caller):
+    rng, groups = np.random.default_rng(0), np.intc(np.maximum(np.arange(1200) - 795, 0) // 5)
+    Phi, x = rng.standard_normal((200, 1200)), np.isin(groups, [10, 11, 50]) * rng.normal(size=1200)
+    y = Phi @ x + rng.normal(0, np.where(np.arange(200) % 20, 0.05, 40))
+    out = caller.Solver(Phi, groups=groups).solve(y)
+    assert_same(out, divsbl.solve(Phi, y, groups=groups))
+    assert divsbl.metrics.nmse(out["x"], x) < 1e-3
 
 
 def test_likelihoods_that_do_not_fit_are_refused(caller):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import building
 import numpy as np
 import pytest
 from scipy import io
@@ -62,9 +63,6 @@ def test_dask_batch():
 
 
 def test_the_c_program(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(PROGRAMS.parents[1] / "embed")
-    import building
-
     monkeypatch.setattr(building, "HERE", PROGRAMS)
     p = heteroscedastic(snr=30, signals=2)
     command = [building.build_program(tmp_path), sys.executable, "80", "162"]

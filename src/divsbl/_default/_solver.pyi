@@ -19,6 +19,7 @@ class Estimate(TypedDict):
     r: Reals
     learned: Reals
     noise: float
+    error: Array
     row_noise: Reals | None
     p_outlier: Reals | None
     effects: Reals | None
@@ -27,6 +28,7 @@ class Estimate(TypedDict):
     is_coherent: bool
 
 def prepare(design: Design) -> None: ...
+def leaves_outliers(y: Array, error: Array) -> bool: ...
 
 class Solver(Iteration):
     def __init__(

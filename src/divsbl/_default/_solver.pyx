@@ -14,7 +14,7 @@ from divsbl._default.inference cimport (
     BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, LEARNED, ROBUST, Band, Estimate
 )
 from divsbl._default.linear.step cimport AUTOMATIC, EXACT, PROBED, prepare_dictionary
-from divsbl._default.neighbours cimport distinctness
+from divsbl._default.outliers cimport Errors, has_heavy_tails
 from divsbl._default.scales cimport LEARNED_SCALE, STATED_SCALE, UNIT_COLUMNS
 from divsbl._kernels.products cimport Products
 from divsbl._kernels.status cimport OK, OPERATOR_FAILED, Status
@@ -30,6 +30,15 @@ TOL = default_options().tol
 def prepare(Design design not None):
     """Do now what every solve on this matrix would repeat. The GIL keeps that safe for threads."""
     check(prepare_dictionary(&design.d))
+
+
+def leaves_outliers(y, error):
+    """Whether a Gaussian fit's held-out errors on y (M, T) call for a robust fit."""
+    cdef int dtype = cnp.PyArray_TYPE(y)
+    work = np.empty(y.size)
+    return has_heavy_tails(
+        Errors(<double*> address(y, dtype, y.size), <double*> address(error, dtype, y.size),
+               y.size, y.itemsize // 8), <double*> address(work, cnp.NPY_DOUBLE, y.size))
 
 
 cdef Status apply_operator(void* context, bint adjoint, int n, const double* x,
@@ -63,10 +72,10 @@ cdef class Solver(Iteration):
                  bint ordered=True, bint nonnegative=False, bands=(), int threads=1,
                  likelihood=None, weights=None, multiply=None, coherence=None,
                  double rounding=0):
-        cdef int T = y.shape[1], j
+        cdef int T = y.shape[1]
         cdef const int[:, ::1] rows
         cdef Options options = default_options()
-        cdef double* given = <double*> address(coherence, cnp.NPY_DOUBLE, design.d.N)
+        options.coherence = <double*> address(coherence, cnp.NPY_DOUBLE, design.d.N)
         options.route, options.tol, options.draws, options.ordered = (
             ROUTES[route], tol, draws, ordered)
         options.likelihood, self.weights = LIKELIHOODS[likelihood], weights
@@ -86,8 +95,6 @@ cdef class Solver(Iteration):
         allocate_chooser(&self.c, &design.d, T, options, NULL if design.d.Phi else &self.Phi,
                          &self.arena)
         check(self.arena.status)
-        for j in range(design.d.N if given else 0):
-            self.c.distinct[j] = distinctness(given[j])
         self.c.problem.y = <double*> address(y, design.typenum, <Py_ssize_t> design.d.M * T)
 
     cdef Status step(self) noexcept nogil:
@@ -131,6 +138,7 @@ cdef class Solver(Iteration):
             "r": view(self, e.r, cnp.NPY_DOUBLE, self.design.d.n_blocks),
             "learned": view(self, e.learned, cnp.NPY_DOUBLE, n_learned),
             "noise": e.noise,
+            "error": view(self, e.error, self.design.typenum, M, self.c.problem.T),
             "row_noise": (None if e.likelihood == GAUSSIAN
                           else view(self, e.row_noise, cnp.NPY_DOUBLE, M)),
             "p_outlier": (None if e.likelihood != ROBUST

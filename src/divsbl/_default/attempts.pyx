@@ -3,9 +3,11 @@
 from libc.math cimport INFINITY, fabs
 
 from divsbl._default.ep cimport allocate_ep, anchor_ep, start_ep, step_ep, warm_ep
-from divsbl._default.inference cimport TIE, size_at
+from divsbl._default.inference cimport GAUSSIAN_OR_ROBUST, TIE, errors_of, size_at
 from divsbl._default.linear.step cimport PROBED
+from divsbl._default.outliers cimport has_heavy_tails
 from divsbl._kernels.arena cimport Arena
+from divsbl._kernels.blas cimport energy
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
@@ -18,7 +20,7 @@ cdef double MUCH = 0.15         # of y's power, left unpredicted
 
 
 cdef Inference attempt_inference(Attempt* state) noexcept nogil:
-    return Inference(state, is_due, allocate, start, step, report)
+    return Inference(state, NULL, is_due, allocate, start, step, report)
 
 
 cdef bint leaves_much(const Problem* problem, const Estimate* best) noexcept nogil:
@@ -29,11 +31,13 @@ cdef bint leaves_much(const Problem* problem, const Estimate* best) noexcept nog
 
 cdef bint leaves_outliers(const Problem* problem, const Estimate* best) noexcept nogil:
     """Probing gives all rows one cavity variance, which a coherent operator's do not have."""
-    return best.has_outliers and not (problem.Phi and best.is_coherent)
+    return (problem.likelihood == GAUSSIAN_OR_ROBUST and not (problem.Phi and best.is_coherent)
+            and has_heavy_tails(errors_of(problem, best), problem.work))
 
 
-cdef bint writes_off_much(const Problem* _problem, const Estimate* best) noexcept nogil:
-    return best.outlier_power > MUCH
+cdef bint writes_off_much(const Problem* problem, const Estimate* best) noexcept nogil:
+    cdef Py_ssize_t n = <Py_ssize_t> problem.d.M * problem.T
+    return energy(n * problem.d.width, best.error) > MUCH * n
 
 
 cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:

@@ -17,10 +17,10 @@ cdef double count_draws(Ep* ep) noexcept nogil:
 
     Signals that are alike have errors that are alike, and the prior must not take those for
     repeated evidence. With S the signals' Gram matrix, tr(S^2) / tr(S)^2 is about 1 / draws +
-    1 / rows for independent errors. Cost: O(N T^2).
+    1 / rows for independent errors. At most M signals are asked. Cost: O(N T min(T, M)).
     """
     cdef const Linear* linear = &ep.linear
-    cdef Py_ssize_t T = linear.T, n = ep.length // T, j
+    cdef Py_ssize_t T = min(linear.T, linear.d.M), n = ep.length // linear.T, j
     cdef double trace = 1e-300
     if T == 1:
         return ep.problem.draws
@@ -31,8 +31,9 @@ cdef double count_draws(Ep* ep) noexcept nogil:
     gemm(c"C", c"N", T, T, n, 1, ep.work, n, ep.work, n, 0, ep.overlaps, T)
     for j in range(T):
         trace += ep.overlaps[j * (T + 1)]
-    return 1 / clip(energy(T * T, ep.overlaps) / trace / trace - 1 / ep.problem.rows,
-                    1 / ep.problem.draws, 1)
+    cdef double parts = 1 + ep.problem.is_real, unasked = 1.0 / T - 1.0 / linear.T
+    return 1 / parts / clip(energy(T * T, ep.overlaps) / trace / trace - 1 / ep.problem.rows
+                            - unasked, 1 / (parts * ep.problem.draws), 1)
 
 
 cdef void calibrate(Ep* ep) noexcept nogil:

@@ -34,6 +34,7 @@ cdef struct Options:
     double draws          # as `Problem.draws`; 0 for T
     Scaling scaling
     const double* scale   # see `list_scales`
+    const double* coherence  # (N,) for an operator: each column's |product|^2 with the last
     bint ordered
     bint nonnegative
     const Band* bands     # this and the next two are as in `Problem`
@@ -89,7 +90,7 @@ cdef struct Chooser:
 cdef Options default_options() noexcept nogil
 cdef void allocate_chooser(Chooser* c, const Dictionary* d, int T, Options options,
                            const Products* Phi, Arena* arena) noexcept nogil
-cdef void allocate_every_model(Chooser* c) noexcept nogil
+cdef Status allocate_every_model(Chooser* c) noexcept nogil
 cdef void warm_chooser(Chooser* c, const char* model, double growth) noexcept nogil
 cdef Status start_chooser(Chooser* c, const void* y) noexcept nogil
 cdef Status step_chooser(Chooser* c) noexcept nogil

@@ -1,16 +1,18 @@
 """The default solver: run the models that could win, and keep the one with the most evidence."""
 
 from libc.math cimport INFINITY, exp
-from libc.string cimport memset, strcmp
+from libc.string cimport memcpy, memset, strcmp
 
 from divsbl._default.attempts cimport Attempt
 from divsbl._default.coherent.aliases cimport allocate_aliases, share_aliases
 from divsbl._default.inference cimport (
-    BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, ROBUST, TIE, is_underfit, power_at
+    BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, ROBUST, TIE, errors_of, is_underfit, power_at
 )
 from divsbl._default.linear.step cimport AUTOMATIC, allocate_every_step
 from divsbl._default.models cimport list_models
-from divsbl._default.neighbours cimport measure_neighbours
+from divsbl._default.neighbours cimport distinctness, measure_neighbours
+from divsbl._default.outliers cimport predicts_worse
+from divsbl._default.phases cimport find_one_phase
 from divsbl._default.scales cimport LEARNED_SCALE, leans_on_faint_columns, list_scales
 from divsbl._default.span cimport allocate_span, count_zero_rows, fit_least_squares
 from divsbl._default.stopping cimport DEFAULT_TOL
@@ -24,8 +26,8 @@ cdef double EXACT = 1e-12        # a share of x's power that no measurement reso
 
 cdef Options default_options() noexcept nogil:
     return Options(route=AUTOMATIC, noise=-1, least_noise=LEAST_NOISE, tol=DEFAULT_TOL, draws=0,
-                   scaling=LEARNED_SCALE, scale=NULL, ordered=True, nonnegative=False,
-                   bands=NULL, n_bands=0, threads=1,
+                   scaling=LEARNED_SCALE, scale=NULL, coherence=NULL, ordered=True,
+                   nonnegative=False, bands=NULL, n_bands=0, threads=1,
                    likelihood=GAUSSIAN_OR_ROBUST, weights=NULL)
 
 
@@ -33,16 +35,18 @@ cdef void allocate_chooser(Chooser* c, const Dictionary* d, int T, Options optio
                            const Products* Phi, Arena* arena) noexcept nogil:
     """Set up a zeroed `c` for T signals that share their variances.
 
-    `Phi` is NULL unless `d` holds no matrix; the caller then fills `distinct`. The later models
-    take their memory from `arena` when they are first due.
+    `Phi` is NULL unless `d` holds no matrix. The later models take their memory from `arena` when
+    they are first due.
     """
     cdef Problem* problem = &c.problem
+    cdef int j
     c.options, c.arena, c.distinct = options, arena, take_doubles(arena, d.N)
     problem.d, problem.Phi, problem.T, problem.distinct = d, Phi, T, c.distinct
     problem.draws, problem.rows, problem.ordered = options.draws or T, d.M, options.ordered
     problem.likelihood, c.parts.binary.weights = options.likelihood, options.weights
     problem.nonnegative, problem.threads = options.nonnegative, options.threads
     problem.bands, problem.n_bands = options.bands, options.n_bands
+    problem.work = take_doubles(arena, <double> d.M * T)
     allocate_estimate(&c.trial, problem, arena)
     allocate_estimate(&c.best, problem, arena)
     allocate_aliases(&c.aliases, problem, arena)
@@ -52,6 +56,9 @@ cdef void allocate_chooser(Chooser* c, const Dictionary* d, int T, Options optio
     problem.plain_size = c.scales.plain.size
     if d.Phi:
         measure_neighbours(d, c.distinct)
+    else:
+        for j in range(d.N):
+            c.distinct[j] = distinctness(options.coherence[j])
     list_models(c)
     has_memory(c, &c.models[c.first_ep])
 
@@ -63,15 +70,17 @@ cdef void allocate_estimate(Estimate* e, const Problem* problem, Arena* arena) n
     e.gamma, e.site = take_doubles(arena, d.N), take_doubles(arena, d.N)
     e.r, e.row_noise = take_doubles(arena, d.n_blocks), take_doubles(arena, d.M)
     e.p_outlier = take_doubles(arena, <double> d.M * problem.T)
+    e.error = take_doubles(arena, <double> d.M * problem.T * d.width)
 
 
-cdef void allocate_every_model(Chooser* c) noexcept nogil:
+cdef Status allocate_every_model(Chooser* c) noexcept nogil:
     """Take now all the memory that any y could call for."""
     cdef int k
     allocate_every_step(&c.parts.ep.linear)
     has_span(c)
     for k in range(c.n_models):
         has_memory(c, &c.models[k])
+    return c.arena.status
 
 
 cdef bint has_memory(Chooser* c, Model* model) noexcept nogil:
@@ -96,6 +105,10 @@ cdef void warm_chooser(Chooser* c, const char* model, double growth) noexcept no
 cdef Status start_chooser(Chooser* c, const void* y) noexcept nogil:
     cdef Problem* problem = &c.problem
     problem.y, problem.noise, problem.tol = <const double*> y, c.options.noise, c.options.tol
+    cdef Status status = find_one_phase(problem, c.trial.mean)
+    if status:
+        return status
+    problem.draws = (c.options.draws or problem.T) / (1.0 + problem.is_real)
     problem.least_noise = c.options.least_noise
     problem.rows, problem.spare = problem.d.M - count_zero_rows(problem), 0
     c.trial.model = NULL
@@ -122,8 +135,6 @@ cdef Status start_model(Chooser* c, int k) noexcept nogil:
     c.trial.sparsity, c.trial.unexplained, c.trial.is_coherent = INFINITY, 0, False
     c.trial.n_effects, c.trial.likelihood = 0, GAUSSIAN
     c.trial.is_final, c.trial.idle, c.n_steps = False, 0, 0
-    c.trial.has_outliers = c.winner >= 0 and c.best.has_outliers
-    c.trial.outlier_power = c.best.outlier_power if c.winner >= 0 else INFINITY
     return inference.start(inference.state, &c.problem, best_so_far(c))
 
 
@@ -188,12 +199,11 @@ cdef Status start_next(Chooser* c, int first) noexcept nogil:
             break
         inference = &c.models[k].inference
         c.problem.size = (c.models[k].scale if c.models[k].scale else c.best_scale).size
-        if (inference.is_due(inference.state, &c.problem, best_so_far(c))
-                and has_memory(c, &c.models[k])):
-            return start_model(c, k)
+        if inference.is_due(inference.state, &c.problem, best_so_far(c)):
+            return start_model(c, k) if has_memory(c, &c.models[k]) else c.arena.status
     c.problem.size = c.best_scale.size
     share_aliases(&c.aliases, &c.problem, &c.best)
-    return CONVERGED
+    return c.arena.status or CONVERGED
 
 
 cdef void compare(Chooser* c) noexcept nogil:
@@ -213,9 +223,9 @@ cdef void compare(Chooser* c) noexcept nogil:
         lead -= c.trial.evidence - c.best.evidence
     if faults and (c.trial.likelihood if faults > 0 else c.best.likelihood) == GAUSSIAN:
         lead = faults * INFINITY
-    if c.winner >= 0 and writes_off_signal(&c.trial, &c.best):
+    if c.winner >= 0 and writes_off_signal(&c.problem, &c.trial, &c.best):
         lead = -INFINITY
-    elif c.winner >= 0 and writes_off_signal(&c.best, &c.trial):
+    elif c.winner >= 0 and writes_off_signal(&c.problem, &c.best, &c.trial):
         lead = INFINITY
     c.trial.is_coherent |= c.winner >= 0 and c.best.is_coherent
     # A scale that trusts fainter columns than the winner's could spoil x with the least share.
@@ -239,14 +249,11 @@ cdef bint is_exact(const Problem* problem, const Estimate* e) noexcept nogil:
     return balance > 0 and e.unexplained < EXACT
 
 
-cdef bint writes_off_signal(const Estimate* robust, const Estimate* white) noexcept nogil:
-    """Whether a robust fit takes for outliers far more than a white one leaves unpredicted.
-
-    Those rows are signal that is larger than the prior expects, as the low frequencies of an image
-    are. The evidence, which trusts the prior, would be glad to be rid of them.
-    """
-    return (robust.likelihood == ROBUST and white.likelihood == GAUSSIAN
-            and robust.outlier_power > white.outlier_power)
+cdef bint writes_off_signal(const Problem* problem, const Estimate* robust,
+                            const Estimate* white) noexcept nogil:
+    return robust.likelihood == ROBUST and white.likelihood == GAUSSIAN and predicts_worse(
+        errors_of(problem, robust), errors_of(problem, white), problem.likelihood != ROBUST,
+        problem.work)
 
 
 cdef void cover(const Problem* problem, Estimate* best, Estimate* other, double chance,
@@ -281,6 +288,7 @@ cdef void report_ignorance(const Problem* problem, Estimate* out) noexcept nogil
     cdef const Dictionary* d = problem.d
     cdef int j
     memset(out.mean, 0, sizeof(double) * d.N * problem.T * d.width)
+    memcpy(out.error, problem.y, sizeof(double) * d.M * problem.T * d.width)
     for j in range(d.N):
         out.variance[j] = out.gamma[j] = out.site[j] = <double> d.M / d.N
         out.p_nonzero[j] = 0.5

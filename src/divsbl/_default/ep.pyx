@@ -34,7 +34,7 @@ cdef void allocate_ep(Ep* ep, const Problem* problem, Route route, Arena* arena)
     ep.length = <Py_ssize_t> length
     ep.previous, ep.work = take_doubles(arena, length), take_doubles(arena, length)
     ep.scaled_tau = take_doubles(arena, N)
-    ep.overlaps = take_doubles(arena, power(<double> problem.T))
+    ep.overlaps = take_doubles(arena, power(<double> min(problem.T, problem.d.M)))
     ep.moments = Moments(take_doubles(arena, length), take_doubles(arena, N),
                          take_doubles(arena, N), take_doubles(arena, N), 0)
 

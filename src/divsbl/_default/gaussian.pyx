@@ -9,10 +9,12 @@ over the ratio's posterior. Cost: O(M N min(M, N)).
 from libc.math cimport INFINITY, exp, log, sqrt
 from libc.string cimport memcpy, memset
 
-from divsbl._default.inference cimport TIE, Estimate, is_underfit, power_at, size_at
+from divsbl._default.attempts cimport leaves_outliers
+from divsbl._default.coherent.columns cimport multiply
+from divsbl._default.inference cimport TIE, Estimate, hold_out, is_underfit, power_at, size_at
 from divsbl._default.lapack cimport svd, svd_work
 from divsbl._kernels.arena cimport Arena, take, take_doubles
-from divsbl._kernels.blas cimport dot, energy, gemm
+from divsbl._kernels.blas cimport energy, gemm
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power, scalar, zdouble
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
@@ -30,7 +32,11 @@ cdef double REACH = 12       # nats under the best ratio at which the grid may e
 cdef Inference gaussian_inference(Gaussian* state, Spectrum* spectrum, Shape shape,
                                   Role role) noexcept nogil:
     state.spectrum, state.shape, state.role = spectrum, shape, role
-    return Inference(state, is_due, allocate, start, step, report)
+    return Inference(state, can_run, is_due, allocate, start, step, report)
+
+
+cdef bint can_run(void* _state, const Problem* problem) noexcept nogil:
+    return problem.d.Phi != NULL
 
 
 cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
@@ -44,11 +50,9 @@ cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noex
     cdef bint is_dense = best.sparsity < (
         3 * TIE + SPARSE * problem.rows * d.width + FLATTERY * best.is_coherent) * problem.draws
     self.v = 0
-    if d.Phi == NULL:
-        return False
     if self.role != CANDIDATE:  # only such columns can cancel, and only so many rows show it
         return best.is_coherent and 2 * problem.rows > d.N and (
-            self.role == GUIDE or best.has_outliers)
+            self.role == GUIDE or leaves_outliers(problem, best))
     if self.shape != WHITE:
         return problem.ordered and not d.grouped and d.N > 2 * WINDOWS and (
             is_smooth(problem, best) or is_dense and has_trend(problem))
@@ -77,14 +81,16 @@ cdef bint has_trend(const Problem* problem) noexcept nogil:
     """
     cdef const Dictionary* d = problem.d
     cdef Py_ssize_t n = <Py_ssize_t> d.M * d.width, j, k, t
-    cdef double windows = 0, total = 0, window, along
+    cdef double windows = 0, total = 0
+    cdef zdouble window, along = 0
     for t in range(problem.T):
         for k in range(WINDOWS):
             window = 0
             for j in range(k * d.N // WINDOWS, (k + 1) * d.N // WINDOWS):
-                along = dot(n, <double*> d.Phi + j * n, problem.y + t * n) * size_at(problem, j)
-                window, total = window + along, total + along * along
-            windows += window * window
+                multiply(d, <double*> d.Phi + j * n, 1, problem.y + t * n, <double*> &along)
+                window += along * size_at(problem, j)
+                total += power(along * size_at(problem, j))
+            windows += power(window)
     return WINDOWS * windows > total * (2 * WINDOWS + 0.25 * d.M * d.N / (d.M + d.N))
 
 
@@ -307,6 +313,10 @@ cdef void fill_moments(Spectrum* g, scalar* c, Estimate* out) noexcept nogil:
         gemm(c"C", c"N", N, T, g.rank, 1, basis, k, c, k, 0, <scalar*> out.mean, N)
         for j in range(N if n < RATIOS else 0):
             out.variance[j] += g.weight[n] * power_at(problem, out.mean, j)
+    memcpy(out.error, problem.y, sizeof(scalar) * problem.d.M * T)
+    gemm(c"N", c"N", problem.d.M, T, N, -1, <const scalar*> problem.d.Phi, problem.d.M,
+         <scalar*> out.mean, N, 1, <scalar*> out.error, problem.d.M)
+    hold_out(problem, out.error, out)
     for j in range(N):
         if g.shape != WHITE:  # the free level's variance means nothing to a user
             out.site[j] = out.variance[j] + power_at(problem, out.mean, j)

@@ -4,8 +4,9 @@ All is in the solver's units: Phi has unit columns and y has unit RMS. Arrays of
 column-major and real, so a complex one of shape (N, T) is (2N, T) doubles.
 """
 
-from libc.math cimport M_PI, log, sqrt
+from libc.math cimport log, sqrt
 
+from divsbl._default.outliers cimport Errors
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.products cimport Products
@@ -33,7 +34,8 @@ cdef struct Problem:
     const Products* Phi  # NULL if `d` holds a matrix
     const double* y      # (M, T)
     int T                # at most M: more signals are first rotated into M with the same y y^H / T
-    double draws         # how many signals the T columns stand for
+    double draws         # how many signals the T columns stand for; half, if they are really real
+    bint is_real         # complex in type only: each signal is a real one times a phase
     double rows          # M, less the rows that hold nothing new
     double spare         # of those, how many lie beyond the rank of Phi; 0 if that is not known
     double least_misfit  # as `Estimate.misfit`, for least squares, if there are spare rows
@@ -49,6 +51,7 @@ cdef struct Problem:
     const Band* bands    # (n_bands,) they tile the caller's x; a plain array is one band
     int n_bands          # 0 for a sequence
     int threads          # that the prior may use; 0 is 1
+    double* work         # (M, T) room that holds nothing from one call to the next
 
 cdef struct Estimate:
     const char* model    # a static word, which becomes `Result.model`
@@ -63,15 +66,12 @@ cdef struct Estimate:
     # log p(y) in nats, without the terms in pi. For y ~ N(0, C), real (width 1) or complex (2), it
     # is -(width / 2) draws (log det C + tr(y^H C^-1 y) / T), over the `rows` that count.
     double evidence
+    double* error        # (M, T) of each entry of y, when its row is left out of the fit
     bint is_coherent     # near-parallel columns, or a Phi far from well conditioned, were seen
     # These may be left alone: `choose` clears them before each start.
     Noise likelihood     # GAUSSIAN, or the one that filled the next two
     double* row_noise    # (M,) white noise of these variances gives about the same correlations
     double* p_outlier    # (M, T), if ROBUST
-    bint has_outliers    # the residual has heavier tails than Gaussian noise would leave
-    # Per entry of y: the power that a ROBUST fit writes off, or the most that outliers could have
-    # under a GAUSSIAN one.
-    double outlier_power
     double idle          # rows that it found to hold nothing new, beyond those already known
     double unexplained   # the typical tau: about the error in predicting a held-out row
     double sparsity      # the nats by which the prior beats the best Gaussian one
@@ -83,6 +83,8 @@ cdef struct Estimate:
 
 cdef struct Inference:
     void* state
+    # Whether any y could call for it. NULL says yes.
+    bint (*can_run)(void* state, const Problem* problem) noexcept nogil
     # Whether it could beat `best`, by a sign that costs next to nothing. Here and in `start`,
     # `best` is NULL for a model that is listed before any other has run.
     bint (*is_due)(void* state, const Problem* problem, const Estimate* best) noexcept nogil
@@ -122,17 +124,19 @@ cdef inline bint is_underfit(const Problem* problem, double misfit, double free)
         max(misfit, 1e-300) / least * (problem.spare / max(free, problem.spare)) ** 2) > TIE
 
 
-cdef inline bint has_heavy_tails(const double* residual, Py_ssize_t n, int width) noexcept nogil:
-    """Whether a residual of n entries has heavier tails than chance gives.
+cdef inline Errors errors_of(const Problem* problem, const Estimate* e) noexcept nogil:
+    return Errors(problem.y, e.error, <Py_ssize_t> problem.d.M * problem.T, problem.d.width)
 
-    Geary's ratio, mean |r| over RMS r, falls for one gross error or for many, where the kurtosis
-    misses the many. Gaussian noise fails the test in under 1% of problems.
+
+cdef inline void hold_out(const Problem* problem, const double* residual,
+                          Estimate* out) noexcept nogil:
+    """Fill `out.error` from a residual (M, T), as if all rows had the same leverage.
+
+    A fit that passes through y leaves no residual to go by. Its errors are taken to be like y.
     """
-    cdef double first = 0, second = 0, error, expected = sqrt(2 / M_PI if width == 1 else M_PI / 4)
-    cdef double variance = (1 - (1 + 0.5 / width) * expected * expected) / n
+    cdef const double* source = residual if out.free >= 1 else problem.y
+    cdef double expected = sqrt(min(out.unexplained, 1))
+    cdef double factor = problem.rows / out.free if out.free >= 1 else expected
     cdef Py_ssize_t i
-    for i in range(n):
-        error = residual[i * width] ** 2 + (residual[2 * i + 1] ** 2 if width == 2 else 0)
-        first, second = first + sqrt(error), second + error
-    # An exact fit leaves only rounding.
-    return second >= 1e-20 * n and first / sqrt(n * second) < expected - 2.6 * sqrt(variance)
+    for i in range(<Py_ssize_t> problem.d.M * problem.T * problem.d.width):
+        out.error[i] = factor * source[i]

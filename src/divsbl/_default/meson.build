@@ -8,7 +8,7 @@ py.install_sources(
 )
 
 foreach name : [
-  '_solver', 'attempts', 'cavities', 'choose', 'ep', 'gaussian', 'models', 'scales', 'sites', 'span',
+  '_solver', 'attempts', 'cavities', 'choose', 'ep', 'gaussian', 'models', 'outliers', 'scales', 'sites', 'span',
   'stopping', 'variational',
 ] + twins
   py.extension_module(

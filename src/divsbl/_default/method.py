@@ -1,14 +1,15 @@
 """The default solver: DivSBL's prior, with the variances integrated out. Ours, not the paper's."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from divsbl._default._solver import MAX_ITER, ROUTES, TOL, Solver, prepare
+from divsbl._default._solver import MAX_ITER, ROUTES, TOL, Solver, leaves_outliers, prepare
 from divsbl._default.signals import Signals
-from divsbl._default.tall import SPARE, Tall, can_cancel, has_heavy_tails
+from divsbl._default.tall import SPARE, Tall, can_cancel
 from divsbl._input import checks
 from divsbl._input.problem import densify
 from divsbl._operators import UnitColumns, dense
@@ -16,9 +17,10 @@ from divsbl._operators.bases import Band
 from divsbl._parallel.threads import blas_threads
 from divsbl._result import Result, State
 from divsbl._task import Start, Task
-from divsbl._typing import Indices, Reals
+from divsbl._typing import Array, Indices, Reals
 from divsbl.methods.base import Method
 
+Errors = Callable[[], Array]  # gives a fit's held-out errors, (M, T)
 LARGE = 2**15  # entries of x from which the prior gains by threads
 
 
@@ -162,13 +164,20 @@ class Ep(Method):
         )
 
     def fit(self, task: Task) -> Result:
-        if self.tall is None:
-            return self.fit_rows(task)
+        """Solve the shortest form of the problem, or the whole one if that hides outliers."""
+        can_rotate = self.likelihood in (None, "gaussian") and not self.nonnegative
+        signals = Signals(task.y, rotate=can_rotate)
+        fit, error = self.fit_gram(task) if self.tall else self.fit_rows(task, signals)
+        is_whole = self.tall is None and signals.back is None
+        if is_whole or self.likelihood or task.stopped or not leaves_outliers(task.y, error()):
+            return fit
+        whole = self.fit_rows(task, Signals(task.y, rotate=False))[0]
+        return fit if whole.p_outlier is None else whole
+
+    def fit_gram(self, task: Task) -> tuple[Result, Errors]:
+        """Solve through the Gram matrix. The errors are those of least squares."""
+        assert self.tall is not None
         y, residual, deviation = self.tall.reduce(task.y)
-        if self.likelihood is None and has_heavy_tails(residual):  # the small y hides outliers
-            fit = self.fit_rows(replace(task, callback=None))
-            if fit.p_outlier is not None:
-                return self.fit_rows(task) if task.callback else fit
         y, scale = self.tall.design.normalise(y)
         small = replace(task, design=self.tall.design, y=y, scale=task.scale * scale)
         # Least squares has far more rows to learn the noise from. Its variance must fit a float.
@@ -178,12 +187,10 @@ class Ep(Method):
             small.init = small.result(self.tall.sparsest(y), 0, True)
         fit = self.small.fit(small)
         task.stopped = small.stopped
-        return fit
+        return fit, lambda: np.asfortranarray(residual)
 
-    def fit_rows(self, task: Task) -> Result:
+    def fit_rows(self, task: Task, signals: Signals) -> tuple[Result, Errors]:
         """Solve with every row of the design."""
-        can_rotate = self.likelihood in (None, "gaussian") and not self.nonnegative
-        signals = Signals(task.y, rotate=can_rotate)
         solver = self.workspace(task, signals)
         if start := task.start():
             self.warm(solver, start, signals)
@@ -219,7 +226,7 @@ class Ep(Method):
         fit = report()
         if task.is_vector and not start:  # else it is shaped by these signals, or this start
             self.idle.append(solver)
-        return fit
+        return fit, lambda: np.asfortranarray(signals.restore(solver.estimate()["error"]))
 
     def warm(self, solver: Solver, start: Start, signals: Signals) -> None:
         """Start from the posterior of `init`, and from its prior if this method learned it."""

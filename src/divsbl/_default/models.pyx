@@ -81,14 +81,17 @@ cdef double flattery(const Chooser* c) noexcept nogil:
 
 
 cdef void add(Chooser* c, Inference inference, const Scale* scale, double handicap) noexcept nogil:
-    c.models[c.n_models] = Model(inference, scale, handicap, False)
-    c.n_models += 1
+    if inference.can_run == NULL or inference.can_run(inference.state, &c.problem):
+        c.models[c.n_models] = Model(inference, scale, handicap, False)
+        c.n_models += 1
 
 
 cdef void add_guided(Chooser* c, Prior prior, Noise noise, Role role,
                      const Scale* scale) noexcept nogil:
     """Add the dense model, and EP from its variance, which is large if x's entries cancel."""
     cdef const Gaussian* dense = &c.parts.gaussians[c.n_models]
+    if c.problem.d.Phi == NULL:
+        return
     add(c, gaussian(c, WHITE, role), scale, 0 if role == CANDIDATE else INFINITY)
     add(c, attempt(c, prior, noise, NULL, dense), scale, flattery(c) + TIE)
 

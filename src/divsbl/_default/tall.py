@@ -91,11 +91,3 @@ def can_cancel(design: Design) -> bool:
     left = x - scipy.sparse.linalg.lsqr(A, A @ x, atol=0, btol=1e-4, iter_lim=20)[0]
     least = 1 - np.sqrt(N / M)  # Marchenko and Pastur's smallest singular value
     return bool(np.linalg.norm(A @ left) < 0.2 * least * np.linalg.norm(left))
-
-
-def has_heavy_tails(residual: Array) -> bool:
-    """Whether the kurtosis is three standard errors above a Gaussian's, for a y of unit RMS."""
-    power, gaussian = np.abs(residual) ** 2, 2 if np.iscomplexobj(residual) else 3
-    if power.mean() < 1e-20:  # only rounding
-        return False
-    return bool(np.mean(power**2) / power.mean() ** 2 > gaussian + 3 * np.sqrt(24 / power.size))

@@ -1,7 +1,8 @@
 """Keep gross errors in y out of the intercept.
 
 Removing the intercept subtracts a mean of y from every row, so one gross error shifts them all.
-Once the solver has marked the rows that it distrusts, the mean is taken again without them.
+Once the solver has marked the rows that it distrusts, the mean is taken again without them. Many
+gross errors on one side shift the rows so far that it marks none, and the median then stands in.
 """
 
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from divsbl._typing import Array, Indices
 
 # A round leaves an offset only through rows that it wrongly trusted, so two or three are enough.
 MOST_ROUNDS = 5
+FAR = 5  # median deviations, which are 3.4 standard deviations of Gaussian noise
 
 
 def typical_first(y: Array) -> Indices:
@@ -29,15 +31,18 @@ def typical_first(y: Array) -> Indices:
     return order
 
 
-def refit_without_outliers(
+def fit_without_outliers(
     solve: Callable[[Array], Result], fit: Result, X: Any, y: Array, weights: Array
-) -> tuple[Result, Array, Array]:
-    """Return the last fit, the mean of y with its outliers mended, and each sample's p_outlier."""
+) -> tuple[Result, Array, Array] | None:
+    """Return a fit that no gross error has shifted, the mean of y with those mended, and each
+    sample's p_outlier. None if there are no outliers, and `fit` stands.
+    """
     rows, mean = remove_intercept(y, weights)
-    mended = y
+    residual = y - X @ fit.x
+    p_outlier = np.maximum(_for_every_sample(fit, residual, weights), _far_side(residual))
+    if fit.p_outlier is None and not p_outlier.any():
+        return None
     for _ in range(MOST_ROUNDS):
-        residual = y - X @ fit.x
-        p_outlier = _for_every_sample(fit, residual, weights)
         trust = ((1 - p_outlier).T * weights).T
         residual -= (trust * residual).sum(axis=0) / trust.sum(axis=0)
         mended = y - p_outlier * residual
@@ -47,7 +52,19 @@ def refit_without_outliers(
         if (np.mean((rows - last) ** 2, axis=0) <= 0.1 * fit.noise_var / len(y)).all():
             break
         fit = solve(rows)
-    return fit, mean, p_outlier
+        residual = y - X @ fit.x
+        p_outlier = _for_every_sample(fit, residual, weights)
+        if fit.p_outlier is None:
+            break
+    return None if fit.p_outlier is None else (fit, mean, p_outlier)
+
+
+def _far_side(residual: Array) -> Array:
+    """1 for the residuals that are far from the median, where they have dragged the mean away."""
+    offset = residual - np.median(residual, axis=0)
+    usual = np.median(np.abs(offset), axis=0)
+    is_far = np.abs(offset) > FAR * usual
+    return np.asarray(is_far & (np.abs((is_far * offset).mean(axis=0)) > usual / 2), float)
 
 
 def _for_every_sample(fit: Result, residual: Array, weights: Array) -> Array:

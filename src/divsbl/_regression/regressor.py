@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from divsbl._input import checks
 from divsbl._regression.base import Estimator
-from divsbl._regression.outliers import refit_without_outliers, typical_first
+from divsbl._regression.outliers import fit_without_outliers, typical_first
 from divsbl._regression.samples import check_weights, distinct_samples, remove_intercept, weigh
 from divsbl._regression.variance import predicted_variance
 from divsbl._typing import Array
@@ -169,8 +169,10 @@ class DivSBLRegressor(MultiOutputMixin, RegressorMixin, Estimator):  # type: ign
         solve = partial(self._solve, Phi, noise_var=noise_var)
         fit = solve(rows)
         p_outlier = fit.p_outlier
-        if has_intercept and p_outlier is not None:
-            fit, y_mean, p_outlier = refit_without_outliers(solve, fit, X, targets, weights)
+        may_switch = self.method == "ep" and self.likelihood != "gaussian"
+        if has_intercept and may_switch:
+            mended = fit_without_outliers(solve, fit, X, targets, weights)
+            fit, y_mean, p_outlier = mended or (fit, y_mean, None)
         if p_outlier is not None:
             p_outlier = p_outlier[places]
             p_outlier[places < 0] = np.nan

@@ -119,16 +119,12 @@ cdef bint read_signs(Py_ssize_t n, double* y) noexcept nogil:
 
 cdef Status allocate_solver(Workspace* w) noexcept nogil:
     cdef choose.Options options = choose.default_options()
-    cdef Status status
     w.y = take_doubles(&w.arena, <double> w.d.M * w.d.width)
     if w.d.N and w.options.method == api.DIVSBL_EP:
         options.tol, options.likelihood = w.options.tol, <Noise> w.options.likelihood
         options.ordered, options.nonnegative = w.options.ordered != 0, w.options.nonnegative != 0
         choose.allocate_chooser(&w.chooser, &w.d, 1, options, NULL, &w.arena)
-        status = w.arena.status
-        if status == OK:  # as in `solve`, a later model that finds no room is left out
-            choose.allocate_every_model(&w.chooser)
-        return status
+        return w.arena.status or choose.allocate_every_model(&w.chooser)
     if w.d.N:
         w.variance, w.gamma = take_doubles(&w.arena, w.d.N), take_doubles(&w.arena, w.d.N)
         allocate_em(&w.em, &w.d, 1, default_em_options(), &w.arena)

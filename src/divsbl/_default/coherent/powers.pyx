@@ -9,7 +9,7 @@ from libc.math cimport M_PI, exp, fabs, isfinite, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
 from divsbl._default.coherent.columns cimport multiply
-from divsbl._default.inference cimport Estimate, size_at
+from divsbl._default.inference cimport Estimate, hold_out, size_at
 from divsbl._kernels.arena cimport Arena, take_doubles
 from divsbl._kernels.blas cimport cholesky, energy, gemm, herk, invert_lower, multiply_lower
 from divsbl._kernels.design cimport Dictionary
@@ -30,15 +30,18 @@ cdef double FAINT = 1e-4  # a source with less gamma S than this leaves C as it 
 cdef Inference powers_inference(Powers* state, const Powers* first) noexcept nogil:
     """A fit that runs before EP, or else after it, where the `first` did not run."""
     state.first = first
-    return Inference(state, is_due, allocate, start, step, report)
+    return Inference(state, can_run, is_due, allocate, start, step, report)
+
+
+cdef bint can_run(void* _state, const Problem* problem) noexcept nogil:
+    return problem.d.Phi and problem.T > 1 and not problem.nonnegative
 
 
 cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
     """With enough snapshots for a covariance, where the sources may fill half of the rows."""
     cdef Powers* p = <Powers*> state
     p.n_iter = 0
-    if (problem.d.Phi == NULL or problem.nonnegative or problem.d.N <= problem.rows
-            or problem.draws < max(8, problem.rows / 2)):
+    if problem.d.N <= problem.rows or problem.draws < max(8, problem.rows / 2):
         return False
     if p.first:
         return p.first.n_iter == 0 and best.free < problem.rows / 2
@@ -204,6 +207,9 @@ cdef void report(void* state, Estimate* out) noexcept nogil:
     memcpy(out.site, p.gamma, sizeof(double) * N)
     out.model, out.noise, out.free = "powers", p.noise, p.noise * p.trace
     out.misfit = power(p.noise) * residual_power(p)
+    for j in range(problem.d.M * T * width):
+        out.error[j] = p.noise * p.white[j]
+    hold_out(problem, out.error, out)
     out.evidence = p.log_likelihood + occam(p, out.p_nonzero)
     for j in range(N):
         found += out.p_nonzero[j]

@@ -9,6 +9,7 @@ effect's entropy given the others, which is no more than the truth.
 
 from libc.math cimport INFINITY, log
 
+from divsbl._default.attempts cimport leaves_outliers
 from divsbl._default.coherent.chain cimport (
     State, end_sweep, grow, jump, keep_higher, log_joint, move_pair, relocate, remember, start_chain
 )
@@ -39,17 +40,19 @@ cdef double HOPELESS = 20  # nats behind the best model, which sampling on will 
 cdef Inference sampler_inference(Sampler* state, const Sampler* first) noexcept nogil:
     """A sampler that runs before EP, or else after it, where the `first` did not finish."""
     state.first = first
-    return Inference(state, is_due, allocate, start, step, report)
+    return Inference(state, can_run, is_due, allocate, start, step, report)
+
+
+cdef bint can_run(void* _state, const Problem* problem) noexcept nogil:
+    cdef const Dictionary* d = problem.d
+    return d.Phi and count_atoms(d) <= MOST_ATOMS and not (
+        problem.nonnegative and (count_atoms(d) > 1 or problem.T > 1))
 
 
 cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
     cdef Sampler* s = <Sampler*> state
     cdef const Dictionary* d = problem.d
     s.stage = GROWING
-    if d.Phi == NULL or count_atoms(d) > MOST_ATOMS:
-        return False
-    if problem.nonnegative and (count_atoms(d) > 1 or problem.draws > 1):
-        return False
     if problem.rows < 2:  # every column is then like every other
         return False
     if s.first == NULL:
@@ -227,5 +230,5 @@ cdef void report(void* state, Estimate* out) noexcept nogil:
         clear_tally(&s.tally, &s.chain.effects.places)
     else:
         out.is_final = (2 * s.crowded < s.sweeps and 2 * out.free > problem.rows
-                        and not out.has_outliers and leaves_noise(&s.chain.effects)
+                        and not leaves_outliers(problem, out) and leaves_noise(&s.chain.effects)
                         and not is_underfit(problem, out.misfit, out.free))

@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 from divsbl._default.coherent.effects cimport RANK
 from divsbl._default.coherent.places cimport gram_column, trace
-from divsbl._default.inference cimport GAUSSIAN_OR_ROBUST, has_heavy_tails
+from divsbl._default.inference cimport hold_out
 from divsbl._kernels.arena cimport take_doubles
 from divsbl._kernels.blas cimport energy, gemm
 from divsbl._kernels.design cimport Dictionary
@@ -177,7 +177,6 @@ cdef void report_tally(Tally* t, Effects* e, Estimate* out) noexcept nogil:
     memcpy(e.work, p.y, sizeof(double) * p.m * p.T)
     gemm(c"N", c"N", p.m, p.T, count, -1.0 / t.sweeps, p.A, p.m, t.mean, count, 1, e.work, p.m)
     out.misfit = energy(<Py_ssize_t> p.m * p.T, e.work) / p.T
-    out.has_outliers = e.problem.likelihood == GAUSSIAN_OR_ROBUST and has_heavy_tails(
-        e.work, <Py_ssize_t> d.M * p.T, d.width)
     out.noise, out.free = t.noise / t.sweeps, t.free / t.sweeps
+    hold_out(e.problem, e.work, out)
     out.effects, out.n_effects = t.effects, t.n_tracks

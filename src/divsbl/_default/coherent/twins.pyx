@@ -42,6 +42,8 @@ def run(model, Design design, y, *, noise=-1, draws=None, size=None, ordered=Tru
     problem.noise, problem.ordered, problem.nonnegative = noise, ordered, nonnegative
     mean, (variance, p_nonzero, gamma, site) = np.empty((N, T), y.dtype, "F"), np.empty((4, N))
     out.mean, out.variance, out.p_nonzero = data(mean), data(variance), data(p_nonzero)
+    error = np.empty_like(y)
+    out.error = data(error)
     out.gamma, out.site, out.evidence = data(gamma), data(site), -INFINITY
     try:
         way.allocate(way.state, &problem, &arena)

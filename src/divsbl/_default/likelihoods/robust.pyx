@@ -4,7 +4,8 @@ The scales rise from the noise of the best measurements to the largest error in 
 three times the first's deviation, or more, is an outlier's. Each entry of y has its own scale.
 """
 
-from libc.math cimport INFINITY, M_LN2, exp, log, pow, sqrt
+from libc.math cimport M_LN2, exp, log, pow, sqrt
+from libc.string cimport memcpy
 
 from divsbl._default.inference cimport ROBUST, Estimate
 from divsbl._default.likelihoods.likelihood cimport Pace
@@ -70,10 +71,11 @@ cdef void start(void* state, const Problem* problem, Linear* linear, double nois
 
 
 cdef double observe(void* state, Linear* linear) noexcept nogil:
-    cdef double log_z = match_mixture(<Robust*> state, linear)
+    cdef Robust* self = <Robust*> state
+    cdef double log_z = match_mixture(self, linear)
     cdef Py_ssize_t i
     for i in range(linear.d.M):
-        log_z -= site_log_z(linear, i, linear.row_noise[i])
+        log_z -= site_log_z(linear, i, linear.row_noise[i]) * self.problem.draws / linear.T
     return log_z
 
 
@@ -93,25 +95,10 @@ cdef void report(const void* state, const Linear* linear, Estimate* out) noexcep
     self.inliers.report(&self.white, linear, out)
     out.noise = ((self.share[0] * self.variance[0] + self.share[1] * self.variance[1])
                  / (self.share[0] + self.share[1]))
-    out.likelihood, out.has_outliers, out.outlier_power = ROBUST, True, 0
-    for k in range(n):
-        out.p_outlier[k] = self.p_outlier[k]
-        out.outlier_power += self.p_outlier[k] * error_at(self, linear, k) / n
-    if self.problem.likelihood != ROBUST and is_skewed(self, linear, out.noise):
-        out.outlier_power = INFINITY  # so that the white fit stands
-
-
-cdef bint is_skewed(const Robust* self, const Linear* linear, double noise) noexcept nogil:
-    """Whether the outliers are a mild tail on one side, as a model that misses a curve leaves.
-
-    To drop that tail would bias every prediction. Gross errors lie far beyond it.
-    """
-    cdef double count = 0, total = 0, squares = 0, error
-    cdef Py_ssize_t k
-    for k in range(linear.d.M * linear.T if linear.d.width == 1 else 0):
-        error = self.p_outlier[k] * (self.problem.y[k] - linear.row_z[k])
-        count, total, squares = count + self.p_outlier[k], total + error, squares + error * error
-    return total * total > 5 * squares and squares < 100 * noise * count
+    out.likelihood = ROBUST
+    memcpy(out.p_outlier, self.p_outlier, sizeof(double) * n)
+    for k in range(n * linear.d.width):
+        out.error[k] = self.problem.y[k] - linear.row_z[k]
 
 
 cdef inline double error_at(const Robust* self, const Linear* linear, Py_ssize_t k) noexcept nogil:
@@ -120,6 +107,11 @@ cdef inline double error_at(const Robust* self, const Linear* linear, Py_ssize_t
     if linear.d.width == 1:
         return power(y[k] - linear.row_z[k])
     return power(y[2 * k] - linear.row_z[2 * k]) + power(y[2 * k + 1] - linear.row_z[2 * k + 1])
+
+
+cdef inline double count_parts(const Robust* self) noexcept nogil:
+    """The real numbers that each entry of y is free in."""
+    return self.problem.d.width * self.problem.draws / self.problem.T
 
 
 cdef double median_error(Robust* self, const Linear* linear, Py_ssize_t first, Py_ssize_t n,
@@ -131,7 +123,7 @@ cdef double median_error(Robust* self, const Linear* linear, Py_ssize_t first, P
     cdef Py_ssize_t k
     for k in range(first, first + n):
         self.p_outlier[k] = error_at(self, linear, k) / (linear.row_tau[k % linear.d.M] + noise)
-    return median(n, self.p_outlier + first) / (0.455 if linear.d.width == 1 else M_LN2)
+    return median(n, self.p_outlier + first) / (0.455 if count_parts(self) == 1 else M_LN2)
 
 
 cdef void learn_scales(Robust* self, const Linear* linear) noexcept nogil:
@@ -173,6 +165,7 @@ cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil:
     cdef Py_ssize_t M = linear.d.M, T = linear.T, width = linear.d.width, i, t, k, at
     cdef double[SCALES] precision, height, chance
     cdef double log_z = 0, tau, error, total, mean, scatter, bend, curvature, kept, widest, left
+    cdef double parts = count_parts(self)
     linear.misfit = linear.free = 0
     for k in range(SCALES):
         self.count[k] = 0
@@ -180,14 +173,14 @@ cdef double match_mixture(Robust* self, Linear* linear) noexcept nogil:
         tau, curvature, kept = linear.row_tau[i], 0, 0
         for k in range(SCALES):
             precision[k] = 1 / (tau + self.variance[k])
-            height[k] = self.share[k] * (sqrt(precision[k]) if width == 1 else precision[k])
+            height[k] = self.share[k] * (sqrt(precision[k]) if parts == 1 else precision[k])
         widest = precision[SCALES - 1]
         for t in range(T):
             error, total, mean, scatter = error_at(self, linear, i + t * M) / self.doubt[t], 0, 0, 0
             for k in range(SCALES):  # relative to the widest scale's, which then cannot underflow
-                chance[k] = height[k] * exp(-0.5 * width * error * (precision[k] - widest))
+                chance[k] = height[k] * exp(-0.5 * parts * error * (precision[k] - widest))
                 total += chance[k]
-            log_z += log(total) - 0.5 * width * (error * widest + log(self.doubt[t]))
+            log_z += log(total) - 0.5 * parts * (error * widest + log(self.doubt[t]))
             for k in range(SCALES):
                 chance[k] /= total
                 self.count[k] += chance[k]

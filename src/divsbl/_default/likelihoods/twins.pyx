@@ -35,7 +35,7 @@ cdef class Row(Workspace):
     cdef observe(self, Likelihood likelihood, Rows* rows, y, z, double tau, double noise):
         """Return what `observe` does for the cavity N(z, tau), and the site that it proposes."""
         cdef int dtype = self.design.typenum
-        self.problem.d, self.problem.T = &self.design.d, 1
+        self.problem.d, self.problem.T, self.problem.draws = &self.design.d, 1, 1
         self.problem.y = <double*> address(y, dtype, 1)
         allocate_linear(&self.linear, &self.design.d, 1, EXACT, NULL, &self.arena)
         likelihood.allocate(likelihood.state, &self.problem, &self.linear, &self.arena)

@@ -11,7 +11,7 @@ import pytest
 
 import divsbl
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parent / "embed"
 
 
 def flags(*names):

@@ -1,4 +1,5 @@
 import csv
+import sys
 import wave
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from scipy.io import wavfile
 from divsbl.cli import main
 from divsbl.experiments import EXPERIMENTS
 from divsbl.experiments._images import _wavelet_matrix
-from divsbl.experiments._media import read_frame, read_picture
+from divsbl.experiments._pictures import read_picture
+from divsbl.experiments._sounds import read_frame
 from divsbl.experiments._study import NAMES
 
 TONE = 0.5 * np.sin(np.arange(480) / 7)
@@ -42,6 +44,15 @@ def test_each_experiment(name, capsys):
     written = [Path(line.removeprefix("Wrote ")) for line in capsys.readouterr().out.splitlines()]
     assert set(written) == set(Path("out").iterdir())
     assert {path.suffix for path in written} == {".csv", ".png"}
+
+
+def test_only_audio_needs_soundfile(monkeypatch, capsys):
+    for module in [name for name in sys.modules if name.startswith("divsbl.experiments._")]:
+        monkeypatch.delitem(sys.modules, module)
+    monkeypatch.setitem(sys.modules, "soundfile", None)
+    assert reproduce("images")
+    assert main(["reproduce", "audio", "--quick", "-o", "out"]) == 1
+    assert "divsbl[demo]" in capsys.readouterr().err
 
 
 def test_the_whole_image_beats_every_method_that_goes_column_by_column():

@@ -8,7 +8,8 @@ import tifffile
 from numpy.testing import assert_allclose
 from scipy.io import wavfile
 
-from divsbl.experiments._media import read_frame, read_picture
+from divsbl.experiments._pictures import read_picture
+from divsbl.experiments._sounds import read_frame
 
 TONE = 0.5 * np.sin(np.arange(480) / 7)
 RAMP = np.linspace(0, 1, 32 * 4).reshape(32, 4)

@@ -10,7 +10,7 @@ from scipy.fft import dct
 from divsbl._typing import Array
 from divsbl.datasets import measure
 from divsbl.experiments._figures import panels
-from divsbl.experiments._media import read_frame
+from divsbl.experiments._sounds import read_frame
 from divsbl.experiments._study import NAMES, Outcome, Row, Study, contest, select, summarise
 
 N, L = 480, 16

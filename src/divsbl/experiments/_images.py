@@ -12,7 +12,7 @@ from divsbl._errors import needs_extra
 from divsbl._typing import Array
 from divsbl.datasets import Problem, measure
 from divsbl.experiments._figures import panels
-from divsbl.experiments._media import read_picture, resize
+from divsbl.experiments._pictures import read_picture, resize
 from divsbl.experiments._study import NAMES, Outcome, Study, Trial, contest, summarise
 
 with needs_extra("demo"):

@@ -1,9 +1,15 @@
+import os
 import signal
 import threading
+
+# More BLAS threads are far slower on small problems, and round differently. BLAS reads these as it
+# is loaded, here and in the programs that tests start.
+os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import numpy as np
 import pytest
 from building import build_extension
+from threadpoolctl import threadpool_limits
 
 # A shell ignores Ctrl-C in its background jobs, where the tests that send it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -30,6 +36,13 @@ def normal(is_complex):
         return (a + 1j * rng.standard_normal(shape)) / np.sqrt(2) if is_complex else a
 
     return draw
+
+
+@pytest.fixture
+def two_blas_threads():
+    """Raise the suite's limit, so that a test can see whether divsbl lowers it."""
+    with threadpool_limits(2, "blas"):
+        yield
 
 
 @pytest.fixture

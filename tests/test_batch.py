@@ -19,7 +19,7 @@ from divsbl.methods import METHODS, Method
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning"),
-    pytest.mark.usefixtures("alone"),
+    pytest.mark.usefixtures("alone", "two_blas_threads"),
 ]
 PROBLEM = heteroscedastic(20, 40, snr=25, signals=50)
 Phi, Y = PROBLEM.Phi, PROBLEM.y

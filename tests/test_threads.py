@@ -32,6 +32,10 @@ process_wide = pytest.mark.skipif(
 )
 
 
+def test_the_suite_runs_on_one_blas_thread():
+    assert blas_threads() == {1}
+
+
 @pytest.mark.parametrize("method", ["ep", "em", "em-authors"])
 def test_concurrent_calls_agree(method):
     def work(y):
@@ -81,16 +85,22 @@ def test_beside_another_thread_the_cores_are_left_to_blas():
 
 
 @process_wide
-def test_another_thread_can_set_a_limit_after_a_solve():
+def test_another_thread_can_set_a_limit_after_a_solve(request):
+    def set_limit(limit):
+        """From a thread that ends: while a `with` is open here, no other thread may set one."""
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(threadpool_limits, limit, "blas").result()
+
     def limited():
         with threadpool_limits(1):
             return blas_threads()
 
-    before = blas_threads()
-    threads_while_solving()
+    set_limit(2)
+    request.addfinalizer(lambda: set_limit(1))
+    assert threads_while_solving() == {1}
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(limited).result() == {1}
-    assert blas_threads() == before
+    assert blas_threads() == {2}
 
 
 def test_our_own_workers_and_progress_bar_do_not_count_as_other_threads():
@@ -106,6 +116,7 @@ def test_large_problems_keep_their_threads():
     assert seen == {2}
 
 
+@pytest.mark.usefixtures("two_blas_threads")
 def test_mkl_follows_its_global_limit_after_a_solve():
     mkl = next((library for library, _ in _libraries() if library.internal_api == "mkl"), None)
     if mkl is None:

@@ -1,4 +1,4 @@
-"""What it costs that BLAS keeps its threads while another Python thread is alive, as in a notebook.
+"""What it costs that BLAS keeps its threads while a thread of the user's is alive.
 
 Run as ``python bench/threads_table.py``, with no variable such as OPENBLAS_NUM_THREADS set.
 """

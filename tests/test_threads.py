@@ -1,7 +1,11 @@
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import pytest
+from jupyter_client.manager import start_new_kernel
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
@@ -107,6 +111,117 @@ def test_our_own_workers_and_progress_bar_do_not_count_as_other_threads():
     with threadpool_limits(2):
         divsbl.solve(PROBLEM.Phi, PROBLEM.y, n_jobs=2, progress=True)
         assert threads_while_solving(progress=True) == {1}
+
+
+# For a fresh process, which has no threads that other tests left behind.
+PRELUDE = """
+import threading
+from threadpoolctl import threadpool_limits
+import divsbl.datasets
+from divsbl._parallel.threads import _libraries
+
+def is_limited():
+    p, seen = divsbl.datasets.heteroscedastic(), set()
+    look = lambda _: seen.update(library.num_threads for library, _ in _libraries())
+    with threadpool_limits(2):
+        divsbl.solve(p.Phi, p.y, callback=look)
+    return seen == {1}
+"""
+SCRIPTS = {
+    "tqdm": """
+from tqdm import tqdm
+list(tqdm(range(3)))
+assert threading.active_count() == 2 and is_limited()
+""",
+    "cross_val_score": """
+from sklearn.dummy import DummyRegressor
+from sklearn.model_selection import cross_val_score
+cross_val_score(DummyRegressor(), [[0]] * 10, range(10), n_jobs=2)
+assert threading.active_count() == 3 and is_limited()
+""",
+    "a process pool at work": """
+from joblib import Parallel, delayed
+drawing, finished = threading.Event(), threading.Event()
+
+def tasks():
+    for _ in range(1000):
+        if threading.current_thread() is not threading.main_thread():
+            drawing.set()
+            finished.wait(30)
+        yield delayed(int)()
+
+outputs = Parallel(2, return_as="generator")(tasks())
+assert drawing.wait(30) and not is_limited()
+finished.set()
+list(outputs)
+assert is_limited()
+""",
+}
+
+
+@process_wide
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_service_threads_count_only_while_they_run_a_users_code(name):
+    subprocess.run([sys.executable, "-c", PRELUDE + SCRIPTS[name]], check=True, timeout=120)
+
+
+@process_wide
+@pytest.mark.parametrize("name", ["IOPub", "QueueFeederThread", "tqdm_monitor"])
+def test_a_users_thread_counts_whatever_its_name(name):
+    finished = threading.Event()
+    thread = threading.Thread(target=finished.wait, args=[30], name=name, daemon=True)
+    thread.start()
+    with threadpool_limits(2):
+        seen = threads_while_solving()
+    finished.set()
+    thread.join()
+    assert seen == {2}
+
+
+@process_wide
+def test_joblibs_threads_count_when_they_are_not_ours():
+    with threadpool_limits(2), joblib.Parallel(2, backend="threading") as parallel:
+        parallel(joblib.delayed(int)() for _ in range(2))
+        assert threads_while_solving() == {2}
+
+
+@pytest.fixture
+def kernel(tmp_path, monkeypatch):
+    """A client of a real Jupyter kernel."""
+    for name in "IPYTHONDIR", "JUPYTER_DATA_DIR":
+        monkeypatch.setenv(name, str(tmp_path))
+    manager, client = start_new_kernel()
+    yield client
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)
+
+
+@process_wide
+@pytest.mark.parametrize("debugged", [False, True], ids=["plain", "debugged"])
+def test_in_a_notebook_only_a_users_threads_count(kernel, debugged):
+    def run(cell):
+        reply = kernel.execute_interactive(cell, timeout=120)["content"]
+        assert reply["status"] == "ok", reply
+
+    def control(kind, **content):
+        kernel.control_channel.send(kernel.session.msg(kind, content))
+        return kernel.get_control_msg(timeout=120)["content"]
+
+    run(PRELUDE)
+    for seq, command in enumerate(["initialize", "attach"] if debugged else []):
+        request = {"type": "request", "seq": seq, "arguments": {"adapterID": "python"}}
+        assert control("debug_request", command=command, **request)["success"]
+    run("assert is_limited()")
+    run(f"%%script {sys.executable}\npass")
+    run("assert is_limited()")
+
+    run("from IPython.lib.backgroundjobs import BackgroundJobManager")
+    run("finished = threading.Event(); job = BackgroundJobManager().new(finished.wait)")
+    run("assert not is_limited()")
+    run("finished.set(); job.join(); assert is_limited()")
+
+    control("create_subshell_request")
+    run("assert not is_limited()")
 
 
 def test_large_problems_keep_their_threads():

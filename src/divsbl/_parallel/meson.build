@@ -4,6 +4,7 @@ py.install_sources(
   'cluster.py',
   'job.py',
   'progress.py',
+  'services.py',
   'threads.py',
   'workers.py',
   subdir: 'divsbl/_parallel',

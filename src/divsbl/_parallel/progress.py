@@ -15,7 +15,7 @@ def progress_bar(
     from tqdm import tqdm
 
     class Bar(tqdm):  # type: ignore[misc]
-        monitor_interval = 0  # its monitor thread would outlive the bar; see threads.py
+        monitor_interval = 0  # its monitor thread would outlive the bar
 
     with Bar(total=total, unit=unit, desc="divsbl", miniters=1) as bar:
         yield bar.update

@@ -2,7 +2,7 @@
 
 Most builds of BLAS have one limit for the whole process. Two threads that each save, set and
 restore it can leave it at the value that the other had set, and no lock of ours binds the other
-thread. So that limit is left alone while any thread but ours is alive.
+thread. So that limit is left alone while another thread that could run a user's code is alive.
 """
 
 import os
@@ -14,6 +14,8 @@ from typing import Any
 from weakref import WeakSet
 
 from threadpoolctl import ThreadpoolController
+
+from divsbl._parallel.services import has_subshell, is_service
 
 # Flops of one linear step below which BLAS threads cost more than they save.
 SMALL = 1e8
@@ -34,9 +36,14 @@ def _libraries() -> list[tuple[Any, Any]]:
     return [(library, blas.select(filepath=library.filepath)) for library in blas.lib_controllers]
 
 
+def _strangers() -> list[threading.Thread]:
+    """The other threads that could run a user's code."""
+    others = set(threading.enumerate()) - {threading.current_thread()}
+    return [thread for thread in others if not (thread in _WORKERS or is_service(thread))]
+
+
 def _is_alone() -> bool:
-    caller = threading.current_thread()
-    return all(thread is caller or thread in _WORKERS for thread in threading.enumerate())
+    return not (_strangers() or has_subshell())
 
 
 def _may_limit(library: Any) -> bool:
@@ -82,5 +89,5 @@ def one_blas_thread_each() -> Iterator[None]:
         with one_blas_thread():
             yield
     finally:
-        if was_alone:  # so nobody else can have started a thread
-            _WORKERS.update(set(threading.enumerate()) - {threading.current_thread()})
+        if was_alone and not has_subshell():  # so nobody else can have started a thread
+            _WORKERS.update(_strangers())

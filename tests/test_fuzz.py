@@ -13,6 +13,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 import divsbl
 from divsbl._operators.bases import Dct, Wavelet
+from divsbl.datasets import heteroscedastic
 from divsbl.methods import METHODS
 
 COUNT = int(os.environ.get("DIVSBL_FUZZ", "25"))
@@ -113,9 +114,9 @@ def solve_or_refuse(Phi, y, **options):
         return None
 
 
-@pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
-@pytest.mark.parametrize("seed", range(4 * COUNT))
-def test_any_options_give_a_sound_answer_or_a_refusal(seed):
+@cache
+def check_case(seed):
+    """Check the answer to a random problem with random options. Say which method, and if it ran."""
     rng = np.random.default_rng(seed)
     Phi, y, _ = draw(rng)
     settings = list(each_option(rng, *Phi.shape).values())
@@ -129,7 +130,7 @@ def test_any_options_give_a_sound_answer_or_a_refusal(seed):
     Phi = [np.asarray, np.asarray, sparse.csr_array, aslinearoperator][rng.integers(4)](Phi)
     fit = solve_or_refuse(Phi, y, **options)
     if fit is None:
-        return
+        return options["method"], False
     if rng.random() < 0.3:
         fit = solve_or_refuse(Phi, y, init=fit, **options) or fit
 
@@ -147,6 +148,21 @@ def test_any_options_give_a_sound_answer_or_a_refusal(seed):
         assert fit.p_outlier is not None
     if fit.p_nonzero is not None:
         (fit.signal(0) if np.ndim(fit.n_iter) else fit).credible_sets()
+    return options["method"], True
+
+
+@pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(4 * COUNT))
+def test_any_options_give_a_sound_answer_or_a_refusal(seed):
+    check_case(seed)
+
+
+@pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
+def test_refusals_are_the_exception():
+    """The default method refuses about 15% of the cases. The others take few of the options."""
+    cases = [check_case(seed) for seed in range(max(4 * COUNT, 100))]  # enough for a steady share
+    assert np.mean([not ran for method, ran in cases if method == "ep"]) < 0.22
+    assert np.mean([not ran for _, ran in cases]) < 0.42
 
 
 SETTINGS = each_option(np.random.default_rng(0), 60, 48)
@@ -174,31 +190,26 @@ def answer_with(basis, *names):
 @pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
 @pytest.mark.parametrize("name", SETTINGS)
 def test_no_option_is_ignored_beside_another(name):
-    ignored = []
+    ignored, answered = [], 0
     for other in SETTINGS:
         is_implied = (name, other) == ("real", "nonnegative")
         if is_implied or SETTINGS[name].keys() == SETTINGS[other].keys():
             continue
         basis = name if name in BASES else other if other in BASES else None
         both = answer_with(basis, *sorted([name, other]))
+        answered += both is not None
         if both is not None and np.array_equal(both, answer_with(basis, other)):
             ignored.append(other)
     assert not ignored
+    assert answered >= (4 if name == "edges" else 10)  # "edges" has a solver of its own
 
 
-@pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
-@pytest.mark.parametrize(
-    "name", [*METHODS, "grid", "wavelet", "edges", "nonnegative", "robust", "binary"]
-)
-def test_nothing_leaks(name):
+def assert_nothing_leaks(Phi, y, **options):
     """The kernels take their memory from Python's allocator, so tracemalloc sees it."""
-    rng = np.random.default_rng(0)
-    Phi, y = rng.standard_normal((20, 400)), signs(rng.standard_normal(20))
-    options = {"method": name} if name in METHODS else each_option(rng, 20, 400)[name]
 
     def held_after(calls):
         for _ in range(calls):
-            divsbl.solve(Phi, y, max_iter=3, **options)
+            divsbl.solve(Phi, y, **options)
             with pytest.raises(ValueError, match=r"NaN|nan"):
                 divsbl.solve(Phi, y * np.nan, **options)
         # Python keeps a few thousand attribute names that it has looked up.
@@ -209,4 +220,48 @@ def test_nothing_leaks(name):
     tracemalloc.start()
     before, after = held_after(2), held_after(5)
     tracemalloc.stop()
-    assert after - before < 5 * 8 * 400  # one vector of x for each call
+    assert after - before < 5 * 8 * Phi.shape[1]  # one vector of x for each call
+
+
+@pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "name", [*METHODS, "grid", "wavelet", "edges", "nonnegative", "robust", "binary"]
+)
+def test_nothing_leaks(name):
+    rng = np.random.default_rng(0)
+    Phi, y = rng.standard_normal((20, 400)), signs(rng.standard_normal(20))
+    options = {"method": name} if name in METHODS else each_option(rng, 20, 400)[name]
+    assert_nothing_leaks(Phi, y, max_iter=3, **options)
+
+
+def problem_for(model):
+    """Phi and y on which the default solver ends in this model."""
+    rng, N = np.random.default_rng(0), 200
+    if model == "few":
+        Phi = np.exp(1j * np.pi * np.outer(np.arange(16), np.linspace(-0.9, 0.9, N)))
+        y = Phi[:, [40, 110, 150]].sum(axis=1)
+    elif model == "powers":
+        Phi = rng.standard_normal((20, 2 * N)).view(complex)
+        y = Phi[:, ::5] @ rng.standard_normal((N // 5, 600)).view(complex)
+    elif model == "dense":
+        Phi = rng.standard_normal((N, N))
+        y = Phi @ rng.standard_normal(N)
+    else:
+        Phi = rng.standard_normal((N // 2, N))
+        y = Phi @ (50 + np.sin(np.arange(N) / 15))
+    return Phi, y + 0.03 * rng.standard_normal(y.shape)
+
+
+@pytest.mark.parametrize("model", ["few", "powers", "dense", "smooth"])
+def test_no_later_model_leaks(model):
+    """Each takes its memory only when it is due."""
+    Phi, y = problem_for(model)
+    assert divsbl.solve(Phi, y, joint=y.ndim > 1).model == model
+    assert_nothing_leaks(Phi, y, joint=y.ndim > 1)
+
+
+def test_nor_does_a_robust_fit_that_nobody_asked_for():
+    p = heteroscedastic(120, 200, snr=30)
+    y = p.y + 20 * p.y.std() * (np.arange(120) % 20 == 0)
+    assert divsbl.solve(p.Phi, y).p_outlier[::20].min() > 0.5
+    assert_nothing_leaks(p.Phi, y)

@@ -31,7 +31,7 @@ bench: $(VENV)/.bench
 sanitise: $(VENV)/.test
 	$(PIP) --no-build-isolation --no-deps --upgrade --target build/sanitised . \
 	    -Csetup-args=-Db_sanitize=address -Csetup-args=-Db_lundef=false \
-	    -Csetup-args=-Dbounds_checks=true
+	    -Csetup-args=-Dbounds_checks=true -Csetup-args=-Dpoison=true
 	PYTHONPATH=build/sanitised:$$(echo $(VENV)/lib/*/site-packages) DIVSBL_FUZZ=200 \
 	    LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so.6)" \
 	    ASAN_OPTIONS=detect_leaks=0 $(VENV)/bin/python -S -m pytest tests/test_fuzz.py

@@ -17,6 +17,9 @@ add_project_arguments(
   '-DNPY_NO_DEPRECATED_API=NPY_1_22_API_VERSION',
   language: 'c',
 )
+if get_option('poison')
+  add_project_arguments('-DDIVSBL_POISON=1', language: 'c')
+endif
 checked = get_option('bounds_checks') ? 'True' : 'False'
 add_project_arguments(
   '-3', '-I', meson.project_source_root() / 'src',

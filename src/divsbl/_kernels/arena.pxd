@@ -1,6 +1,7 @@
 """The memory of one workspace: taken piece by piece at set-up, and freed at once."""
 
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from libc.string cimport memset
 
 from divsbl._kernels.status cimport OUT_OF_MEMORY, TOO_LARGE, Status
 
@@ -16,7 +17,11 @@ cdef extern from *:
         madvise((char *) start + skipped, bytes - skipped, MADV_HUGEPAGE);
     #endif
     }
+    #ifndef DIVSBL_POISON
+    #define DIVSBL_POISON 0
+    #endif
     """
+    const bint POISON "DIVSBL_POISON"  # the build option `poison`
     void use_huge_pages "divsbl_use_huge_pages"(void* start, size_t size) noexcept nogil
 
 
@@ -45,6 +50,8 @@ cdef inline void* take(Arena* arena, double count, size_t itemsize) noexcept nog
         return NULL
     if count * itemsize >= HUGE_PIECE:
         use_huge_pages(piece, <size_t> count * itemsize)
+    if POISON:  # NaN as a float or a double, and -1 as an integer
+        memset(piece, 0xFF, <size_t> count * itemsize + CACHE_LINE)
     piece[0] = arena.newest
     arena.newest = piece
     return <char*> piece + CACHE_LINE - <size_t> piece % CACHE_LINE

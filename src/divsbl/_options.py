@@ -17,7 +17,7 @@ def choose_method(method: str, basis: Any) -> tuple[type[Method], str]:
         return kind, f"method={method!r}"
     if method != "ep":
         raise TypeError(f"method={method!r} does not take basis='edges'; the default method does.")
-    from divsbl._default.edges.method import Edges
+    from divsbl._images.method import Edges
 
     return Edges, "basis='edges'"
 

@@ -23,6 +23,7 @@ foreach name : ['_core']
 endforeach
 
 subdir('_default')
+subdir('_images')
 subdir('_input')
 subdir('_kernels')
 subdir('_locate')

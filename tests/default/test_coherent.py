@@ -4,7 +4,7 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
-from divsbl._default.coherent.twins import run
+from divsbl._default.sampler.twins import run
 from scipy.special import logsumexp
 from scipy.stats import t as student
 

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import hadamard
 
-from divsbl._default.edges import _blocks
-from divsbl._default.edges.frame import Frame, plan
+from divsbl._images import _blocks
+from divsbl._images.frame import Frame, plan
 
 SHAPES = [(70,), (3,), (9, 17), (1, 6, 1), (5, 4, 6), (6, 3, 5)]
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from divsbl._default.twins import Loop
+from divsbl._default.ep.twins import Loop
 from numpy.testing import assert_allclose
 
 from divsbl._core import Design

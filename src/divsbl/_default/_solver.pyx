@@ -15,7 +15,7 @@ from divsbl._default.inference cimport (
 )
 from divsbl._default.linear.step cimport AUTOMATIC, EXACT, PROBED, prepare_dictionary
 from divsbl._default.outliers cimport Errors, has_heavy_tails
-from divsbl._default.scales cimport LEARNED_SCALE, STATED_SCALE, UNIT_COLUMNS
+from divsbl._default.survey.scales cimport LEARNED_SCALE, STATED_SCALE, UNIT_COLUMNS
 from divsbl._kernels.products cimport Products
 from divsbl._kernels.status cimport OK, OPERATOR_FAILED, Status
 

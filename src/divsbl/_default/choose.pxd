@@ -1,8 +1,8 @@
-from divsbl._default.attempts cimport Attempt
-from divsbl._default.coherent.aliases cimport Aliases
-from divsbl._default.coherent.powers cimport Powers
-from divsbl._default.coherent.sampler cimport Sampler
-from divsbl._default.ep_state cimport Ep
+from divsbl._default.ep.attempts cimport Attempt
+from divsbl._default.survey.aliases cimport Aliases
+from divsbl._default.powers cimport Powers
+from divsbl._default.sampler.stages cimport Sampler
+from divsbl._default.ep.state cimport Ep
 from divsbl._default.gaussian cimport Gaussian, Spectrum
 from divsbl._default.inference cimport Band, Estimate, Inference, Noise, Problem
 from divsbl._default.likelihoods.binary cimport Binary
@@ -12,8 +12,8 @@ from divsbl._default.linear.step cimport Route
 from divsbl._default.priors.grid cimport Grid
 from divsbl._default.priors.runs cimport Runs
 from divsbl._default.priors.scattered cimport Scattered
-from divsbl._default.scales cimport MAX_SCALES, Scale, Scales, Scaling
-from divsbl._default.span cimport Span
+from divsbl._default.survey.scales cimport MAX_SCALES, Scale, Scales, Scaling
+from divsbl._default.survey.span cimport Span
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.products cimport Products

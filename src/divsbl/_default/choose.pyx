@@ -3,19 +3,19 @@
 from libc.math cimport INFINITY, exp
 from libc.string cimport memcpy, memset, strcmp
 
-from divsbl._default.attempts cimport Attempt
-from divsbl._default.coherent.aliases cimport allocate_aliases, share_aliases
+from divsbl._default.ep.attempts cimport Attempt
+from divsbl._default.survey.aliases cimport allocate_aliases, share_aliases
 from divsbl._default.inference cimport (
     BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, ROBUST, TIE, errors_of, is_underfit, power_at
 )
 from divsbl._default.linear.step cimport AUTOMATIC, allocate_every_step
-from divsbl._default.models cimport list_models
-from divsbl._default.neighbours cimport distinctness, measure_neighbours
+from divsbl._default.policy cimport list_models
+from divsbl._default.survey.neighbours cimport distinctness, measure_neighbours
 from divsbl._default.outliers cimport predicts_worse
 from divsbl._default.phases cimport find_one_phase
-from divsbl._default.scales cimport LEARNED_SCALE, leans_on_faint_columns, list_scales
-from divsbl._default.span cimport allocate_span, count_zero_rows, fit_least_squares
-from divsbl._default.stopping cimport DEFAULT_TOL
+from divsbl._default.survey.scales cimport LEARNED_SCALE, leans_on_faint_columns, list_scales
+from divsbl._default.survey.span cimport allocate_span, count_zero_rows, fit_least_squares
+from divsbl._default.ep.stopping cimport DEFAULT_TOL
 from divsbl._kernels.arena cimport take_doubles
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK
 

@@ -9,8 +9,8 @@ over the ratio's posterior. Cost: O(M N min(M, N)).
 from libc.math cimport INFINITY, exp, log, sqrt
 from libc.string cimport memcpy, memset
 
-from divsbl._default.attempts cimport leaves_outliers
-from divsbl._default.coherent.columns cimport multiply
+from divsbl._default.ep.attempts cimport leaves_outliers
+from divsbl._default.survey.columns cimport multiply
 from divsbl._default.inference cimport TIE, Estimate, hold_out, is_underfit, power_at, size_at
 from divsbl._default.lapack cimport svd, svd_work
 from divsbl._kernels.arena cimport Arena, take, take_doubles

@@ -7,18 +7,16 @@ py.install_sources(
   subdir: 'divsbl/_default',
 )
 
-foreach name : [
-  '_solver', 'attempts', 'cavities', 'choose', 'ep', 'gaussian', 'models', 'outliers', 'scales', 'sites', 'span',
-  'stopping', 'variational',
-] + twins
+foreach name : ['_solver', 'choose', 'gaussian', 'outliers', 'policy', 'powers']
   py.extension_module(
     name, name + '.pyx', dependencies: dependencies, install: true,
     subdir: 'divsbl/_default',
   )
 endforeach
 
-subdir('coherent')
-subdir('edges')
+subdir('ep')
 subdir('likelihoods')
 subdir('linear')
 subdir('priors')
+subdir('sampler')
+subdir('survey')

@@ -41,7 +41,7 @@ class Idle(list[Solver]):
 
 @dataclass(eq=False, kw_only=True)
 class Ep(Method):
-    """The models of models.pyx, chosen by their evidence. docs/reference.md has the options."""
+    """The models of policy.pyx, chosen by their evidence. docs/reference.md has the options."""
 
     max_iter: int = MAX_ITER
     tol: float = TOL

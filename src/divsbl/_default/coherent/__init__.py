@@ -1,1 +1,0 @@
-"""Inference among near-parallel columns."""

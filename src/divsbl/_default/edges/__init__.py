@@ -1,1 +1,0 @@
-"""The block prior on local differences, for images."""

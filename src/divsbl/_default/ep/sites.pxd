@@ -1,0 +1,4 @@
+from divsbl._default.ep.state cimport Ep
+
+
+cdef void match(Ep* ep) noexcept nogil

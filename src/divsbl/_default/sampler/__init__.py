@@ -1,0 +1,1 @@
+"""Effects on a background, by Markov chain Monte Carlo."""

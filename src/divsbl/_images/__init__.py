@@ -1,0 +1,1 @@
+"""Whole images and volumes, which share no inference with the default solver."""

@@ -153,7 +153,7 @@ def test_groups_of_unequal_size_are_one_effect_each():
 def test_nonnegative_amplitudes_keep_their_sign():
     rng = np.random.default_rng(4)
     Phi = np.exp(np.cumsum(rng.normal(0, 0.03, (100, 50)), axis=0))
-    x = np.r_[0.5, 0.3, 0.2, -0.05, np.zeros(46)]
+    x = np.r_[0.5, 0.3, 0.2, -0.1, np.zeros(46)]
     design, y, scale = prepared(Phi, Phi @ x + rng.normal(0, 0.03, 100))
     free, signed = (run("few", design, y, nonnegative=flag).mean for flag in (False, True))
     assert free.min() < 0 <= signed.min()

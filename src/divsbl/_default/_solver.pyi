@@ -24,6 +24,9 @@ class Estimate(TypedDict):
     p_outlier: Reals | None
     effects: Reals | None
     aliases: Indices | None
+    trials: list[tuple[str, str, str, float, float]]
+    winner: int
+    numbers: float
     evidence: float
     is_coherent: bool
 

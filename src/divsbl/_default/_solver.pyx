@@ -7,14 +7,14 @@ cimport numpy as cnp
 from divsbl._core cimport Design, Iteration, address, check, view
 from divsbl._default cimport choose
 from divsbl._default.choose cimport (
-    Chooser, Options, allocate_chooser, default_options, report_chooser, start_chooser,
-    step_chooser, warm_chooser
+    allocate_chooser, default_options, report_chooser, start_chooser, step_chooser, warm_chooser
 )
 from divsbl._default.inference cimport (
-    BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, LEARNED, ROBUST, Band, Estimate
+    BINARY, GAUSSIAN, GAUSSIAN_OR_ROBUST, LEARNED, ROBUST, Band, Estimate, count_places
 )
 from divsbl._default.linear.step cimport AUTOMATIC, EXACT, PROBED, prepare_dictionary
 from divsbl._default.outliers cimport Errors, has_heavy_tails
+from divsbl._default.search cimport Options, Record, Search
 from divsbl._default.survey.scales cimport LEARNED_SCALE, STATED_SCALE, UNIT_COLUMNS
 from divsbl._kernels.products cimport Products
 from divsbl._kernels.status cimport OK, OPERATOR_FAILED, Status
@@ -23,6 +23,7 @@ cnp.import_array()
 
 ROUTES = {"auto": AUTOMATIC, "exact": EXACT, "probed": PROBED}
 LIKELIHOODS = {None: GAUSSIAN_OR_ROBUST, "gaussian": GAUSSIAN, "robust": ROBUST, "binary": BINARY}
+NOISES = {noise: name for name, noise in LIKELIHOODS.items()}
 MAX_ITER = choose.MAX_ITER
 TOL = default_options().tol
 
@@ -57,14 +58,14 @@ cdef Status apply_operator(void* context, bint adjoint, int n, const double* x,
 
 
 cdef class Solver(Iteration):
-    """See choose.pxd for the options, and inference.pxd for what `estimate` holds.
+    """See search.pxd for the options, and inference.pxd for what `estimate` holds.
 
     For an operator, `multiply(x, out, adjoint)` applies its unit columns, to a relative error of
     `rounding`. `coherence` (N,) holds each one's squared inner product with the one before. Each of
     `bands` is the five integers of a `Band`.
     """
 
-    cdef Chooser c
+    cdef Search c
     cdef Products Phi
     cdef object y, weights, bands, multiply
 
@@ -122,10 +123,17 @@ cdef class Solver(Iteration):
         earlier.noise = noise
         warm_chooser(&self.c, (model or "").encode(), growth)
 
+    cdef record(self, int k):
+        cdef const Record* r = &self.c.records[k]
+        scale = "columns" if r.scale != self.c.survey.scales.plain or not r.scale.size else "same"
+        return (r.model.decode(), NOISES[r.likelihood],
+                "stated" if self.c.options.scale else scale, r.evidence, r.score)
+
     def estimate(self):
         """The best so far, as views that the next step may overwrite."""
         cdef const Estimate* e = report_chooser(&self.c)
         cdef Py_ssize_t M = self.design.d.M, N = self.design.d.N, n_learned = LEARNED
+        cdef int places = count_places(&self.design.d)
         while n_learned and e.learned[n_learned - 1] == 0:  # a batch keeps these for every signal
             n_learned -= 1
         return {
@@ -143,10 +151,13 @@ cdef class Solver(Iteration):
                           else view(self, e.row_noise, cnp.NPY_DOUBLE, M)),
             "p_outlier": (None if e.likelihood != ROBUST
                           else view(self, e.p_outlier, cnp.NPY_DOUBLE, M, self.c.problem.T)),
-            "effects": (view(self, e.effects, cnp.NPY_DOUBLE, N, e.n_effects).T if e.n_effects
-                        else None),
-            "aliases": (view(self, self.c.aliases.label, cnp.NPY_INT, N)
-                        if self.c.aliases.has_shared else None),
+            "effects": None if e.n_effects < 0 else view(
+                self, e.effects if e.n_effects else e.mean, cnp.NPY_DOUBLE, places, e.n_effects).T,
+            "aliases": (view(self, self.c.survey.aliases.label, cnp.NPY_INT, N)
+                        if self.c.survey.aliases.has_shared else None),
+            "trials": [self.record(k) for k in range(self.c.n_records)],
+            "winner": self.c.winner,
+            "numbers": self.c.problem.rows * self.c.problem.draws * self.design.d.width,
             "evidence": e.evidence,
             "is_coherent": e.is_coherent,
         }

@@ -5,11 +5,14 @@ column-major and real, so a complex one of shape (N, T) is (2N, T) doubles.
 """
 
 from libc.math cimport log, sqrt
+from libc.string cimport memcpy
 
 from divsbl._default.outliers cimport Errors
 from divsbl._kernels.arena cimport Arena
+from divsbl._kernels.blas cimport gemm
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.products cimport Products
+from divsbl._kernels.scalars cimport zdouble
 from divsbl._kernels.status cimport Status
 
 
@@ -41,11 +44,14 @@ cdef struct Problem:
     double least_misfit  # as `Estimate.misfit`, for least squares, if there are spare rows
     Noise likelihood
     double noise         # a stated noise variance; negative to learn it
+    const double* row_scale  # (M,) row i has the noise over the square of this; NULL for ones
     double least_noise   # what the rounding in products with Phi amounts to
     double tol
+    double bar           # the evidence that the running trial must pass to win
     const double* size   # (N,) the expected size of each x_j, up to a factor; NULL if all equal
     const double* plain_size  # the same as stated, or else for an x of one size in its own units
     const double* distinct  # (N,) near 1, or near 0 where a column is parallel to the one before
+    const int* parallel  # as `Aliases.next`; NULL if no column has one, or the places are groups
     bint ordered         # neighbouring columns are expected to be alike
     bint nonnegative
     const Band* bands    # (n_bands,) they tile the caller's x; a plain array is one band
@@ -69,28 +75,27 @@ cdef struct Estimate:
     double* error        # (M, T) of each entry of y, when its row is left out of the fit
     bint is_coherent     # near-parallel columns, or a Phi far from well conditioned, were seen
     # These may be left alone: `choose` clears them before each start.
-    Noise likelihood     # GAUSSIAN, or the one that filled the next two
-    double* row_noise    # (M,) white noise of these variances gives about the same correlations
+    Noise likelihood     # GAUSSIAN, or the one that filled the next four
+    double* row_noise    # (M,) white noise of these variances,
+    double* row_y        # (M, T) on these values of y, gives about the same posterior
+    double row_evidence  # and an evidence that is lower by this
     double* p_outlier    # (M, T), if ROBUST
     double idle          # rows that it found to hold nothing new, beyond those already known
     double unexplained   # the typical tau: about the error in predicting a held-out row
     double sparsity      # the nats by which the prior beats the best Gaussian one
-    const double* effects  # (N, n_effects) the probability of each effect in each column
-    int n_effects
+    const double* effects  # (places, n_effects) the probability of each effect in each place
+    int n_effects        # negative if each place that is nonzero is an effect of its own
     bint is_final        # EP and the models after it need not run, or could not be compared
     double* r            # (n_blocks,) the AR(1) coefficient of each block
     double[LEARNED] learned  # what a prior needs for a warm start
 
 cdef struct Inference:
     void* state
-    # Whether any y could call for it. NULL says yes.
-    bint (*can_run)(void* state, const Problem* problem) noexcept nogil
-    # Whether it could beat `best`, by a sign that costs next to nothing. Here and in `start`,
-    # `best` is NULL for a model that is listed before any other has run.
-    bint (*is_due)(void* state, const Problem* problem, const Estimate* best) noexcept nogil
-    # Take all the memory that any y needs. It runs once at most, and may find `arena` refusing.
+    # Take all the memory that any y needs. It may run again, and may find `arena` refusing.
     void (*allocate)(void* state, const Problem* problem, Arena* arena) noexcept nogil
-    Status (*start)(void* state, const Problem* problem, const Estimate* best) noexcept nogil
+    # Each way of inference has its own `variant`s. `best` is NULL until one has finished.
+    Status (*start)(void* state, const Problem* problem, int variant,
+                    const Estimate* best) noexcept nogil
     # A piece of work, short enough for Ctrl-C to wait for. CONVERGED ends it.
     Status (*step)(void* state) noexcept nogil
     # Fill `out`, after any step.
@@ -112,6 +117,26 @@ cdef inline double power_at(const Problem* problem, const double* x, Py_ssize_t 
 
 cdef inline double size_at(const Problem* problem, Py_ssize_t j) noexcept nogil:
     return problem.size[j] if problem.size else 1
+
+
+cdef inline double row_scale_at(const Problem* problem, Py_ssize_t i) noexcept nogil:
+    return problem.row_scale[i] if problem.row_scale else 1
+
+
+cdef inline int count_places(const Dictionary* d) noexcept nogil:
+    """A place is what is zero or not as a whole: a group, or else a column."""
+    return d.n_blocks if d.grouped else d.N
+
+
+cdef inline int first_of(const Dictionary* d, int place) noexcept nogil:
+    return d.start[place] if d.grouped else place
+
+
+cdef inline double student_widening(const Problem* problem, double free) noexcept nogil:
+    """A noise that was learned from n degrees of freedom is itself uncertain. That makes the
+    posterior Student's t, whose variance is about 1 + 2 / n times as large.
+    """
+    return 1 + (problem.noise < 0) * 2 / max(free * problem.draws * problem.d.width, 10)
 
 
 cdef inline bint is_underfit(const Problem* problem, double misfit, double free) noexcept nogil:
@@ -140,3 +165,25 @@ cdef inline void hold_out(const Problem* problem, const double* residual,
     cdef Py_ssize_t i
     for i in range(<Py_ssize_t> problem.d.M * problem.T * problem.d.width):
         out.error[i] = factor * source[i]
+
+
+cdef inline void fill_residual(const Problem* problem, const double* x, double* out) noexcept nogil:
+    """out (M, T) = y - Phi x, for a dense Phi."""
+    cdef const Dictionary* d = problem.d
+    memcpy(out, problem.y, sizeof(double) * d.M * problem.T * d.width)
+    if d.width == 1:
+        gemm(c"N", c"N", d.M, problem.T, d.N, -1, <const double*> d.Phi, d.M, x, d.N, 1, out, d.M)
+    else:
+        gemm(c"N", c"N", d.M, problem.T, d.N, -1, <const zdouble*> d.Phi, d.M, <const zdouble*> x,
+             d.N, 1, <zdouble*> out, d.M)
+
+
+cdef inline void measure_fit(const Problem* problem, Estimate* out) noexcept nogil:
+    """Fill `misfit`, `unexplained` and `error` from `mean`, `noise` and `free`."""
+    cdef const Dictionary* d = problem.d
+    cdef Py_ssize_t n = <Py_ssize_t> d.M * problem.T * d.width, i
+    fill_residual(problem, out.mean, out.error)
+    out.misfit, out.unexplained = 0, out.noise * problem.rows / max(out.free, 1)
+    for i in range(n):
+        out.misfit += (out.error[i] * row_scale_at(problem, i // d.width % d.M)) ** 2 / problem.T
+    hold_out(problem, out.error, out)

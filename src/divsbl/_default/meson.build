@@ -7,7 +7,10 @@ py.install_sources(
   subdir: 'divsbl/_default',
 )
 
-foreach name : ['_solver', 'choose', 'gaussian', 'outliers', 'policy', 'powers']
+foreach name : [
+  '_solver', 'background', 'choose', 'outliers', 'policy', 'powers', 'ratios', 'refining',
+  'signs', 'trials', 'verdict',
+]
   py.extension_module(
     name, name + '.pyx', dependencies: dependencies, install: true,
     subdir: 'divsbl/_default',

@@ -1,9 +1,10 @@
 """The default solver: DivSBL's prior, with the variances integrated out. Ours, not the paper's."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,10 +16,13 @@ from divsbl._input.problem import densify
 from divsbl._operators import UnitColumns, dense
 from divsbl._operators.bases import Band
 from divsbl._parallel.threads import blas_threads
-from divsbl._result import Result, State
+from divsbl._result import Result, State, Trial
 from divsbl._task import Start, Task
 from divsbl._typing import Array, Indices, Reals
 from divsbl.methods.base import Method
+
+if TYPE_CHECKING:
+    from divsbl._default._solver import Estimate
 
 Errors = Callable[[], Array]  # gives a fit's held-out errors, (M, T)
 LARGE = 2**15  # entries of x from which the prior gains by threads
@@ -41,7 +45,7 @@ class Idle(list[Solver]):
 
 @dataclass(eq=False, kw_only=True)
 class Ep(Method):
-    """The models of policy.pyx, chosen by their evidence. docs/reference.md has the options."""
+    """The trials of policy.pyx, chosen by their evidence. docs/reference.md has the options."""
 
     max_iter: int = MAX_ITER
     tol: float = TOL
@@ -214,11 +218,12 @@ class Ep(Method):
                 model=e["model"],
                 state=EpState(
                     prior_var=e["site"],
-                    effects=_effects(e["effects"], e["aliases"], e["p_nonzero"]),
+                    effects=self.effects(e["effects"], e["aliases"], e["p_nonzero"]),
                     row_noise=e["row_noise"],
                     r=e["r"],
                     model=e["model"],
                     learned=e["learned"],
+                    trials=self.trials(e, task),
                 ),
             )
 
@@ -239,11 +244,25 @@ class Ep(Method):
         noise = state.noise * start.growth
         solver.warm(mean, start.variance, noise, state.model, r, state.learned, start.growth)
 
+    def trials(self, e: "Estimate", task: Task) -> tuple[Trial, ...]:
+        """The finished trials, the winner first, with evidences for y in the caller's units."""
+        parts, shift = task.y.itemsize // 8, 0.0
+        if self.likelihood != "binary":
+            shift = e["numbers"] * (math.log(task.scale) + math.log(2 * math.pi / parts) / 2)
+        found = [
+            Trial(m, noise, s, log_p - shift, score - shift)
+            for m, noise, s, log_p, score in e["trials"]
+        ]
+        winner = [found.pop(e["winner"])] if found else []
+        return (*winner, *sorted(found, key=lambda trial: -trial.score))
 
-def _effects(effects: Reals | None, aliases: Indices | None, p: Reals) -> Any:
-    """As `State.effects`: the sampler's, or else one for each set of parallel columns."""
-    if effects is None and aliases is None:
-        return None
-    from scipy.sparse import csr_array  # here, since most solves never need the import
+    def effects(self, effects: Reals | None, aliases: Indices | None, p: Reals) -> Any:
+        """As `State.effects`: the sampler's, or else one for each set of parallel columns."""
+        if effects is None and aliases is None:
+            return None
+        from scipy.sparse import csr_array  # here, since most solves never need the import
 
-    return csr_array((p, (aliases, np.arange(len(p)))) if effects is None else effects)
+        if effects is None:
+            return csr_array((p, (aliases, np.arange(len(p)))))
+        sizes = np.diff(self.design.starts) if self.design.grouped else 1
+        return csr_array(effects.repeat(sizes, axis=1))

@@ -1,4 +1,4 @@
-from divsbl._default.choose cimport Chooser
+from divsbl._default.search cimport Search
 
 
-cdef void list_models(Chooser* c) noexcept nogil
+cdef void list_trials(Search* c) noexcept nogil

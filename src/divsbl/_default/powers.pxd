@@ -3,7 +3,6 @@ from divsbl._default.inference cimport Inference, Problem
 
 cdef struct Powers:
     const Problem* problem
-    const Powers* first  # the fit that ran before EP, or NULL if this is one
     int n              # places: the groups, or the columns
     double* gamma      # (N,) the prior variance of each entry
     double noise
@@ -20,4 +19,5 @@ cdef struct Powers:
     double* odds       # (n, LEVELS) work for the evidence
 
 
-cdef Inference powers_inference(Powers* state, const Powers* first) noexcept nogil
+cdef Inference powers_inference(Powers* state) noexcept nogil
+cdef double count_sources(const Problem* problem) noexcept nogil

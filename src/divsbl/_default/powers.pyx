@@ -9,7 +9,7 @@ from libc.math cimport M_PI, exp, fabs, isfinite, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
 from divsbl._default.survey.columns cimport multiply
-from divsbl._default.inference cimport Estimate, hold_out, size_at
+from divsbl._default.inference cimport Estimate, count_places, first_of, measure_fit, size_at
 from divsbl._kernels.arena cimport Arena, take_doubles
 from divsbl._kernels.blas cimport cholesky, energy, gemm, herk, invert_lower, multiply_lower
 from divsbl._kernels.design cimport Dictionary
@@ -27,25 +27,8 @@ cdef double WORTH = 1  # nats that a source must gain to be kept: Akaike's price
 cdef double FAINT = 1e-4  # a source with less gamma S than this leaves C as it is
 
 
-cdef Inference powers_inference(Powers* state, const Powers* first) noexcept nogil:
-    """A fit that runs before EP, or else after it, where the `first` did not run."""
-    state.first = first
-    return Inference(state, can_run, is_due, allocate, start, step, report)
-
-
-cdef bint can_run(void* _state, const Problem* problem) noexcept nogil:
-    return problem.d.Phi and problem.T > 1 and not problem.nonnegative
-
-
-cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
-    """With enough snapshots for a covariance, where the sources may fill half of the rows."""
-    cdef Powers* p = <Powers*> state
-    p.n_iter = 0
-    if problem.d.N <= problem.rows or problem.draws < max(8, problem.rows / 2):
-        return False
-    if p.first:
-        return p.first.n_iter == 0 and best.free < problem.rows / 2
-    return problem.draws >= problem.rows and count_sources(problem) > problem.rows / 2
+cdef Inference powers_inference(Powers* state) noexcept nogil:
+    return Inference(state, allocate, start, step, report)
 
 
 cdef double count_sources(const Problem* problem) noexcept nogil:
@@ -68,22 +51,21 @@ cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept n
     cdef Powers* p = <Powers*> state
     cdef const Dictionary* d = problem.d
     cdef double M = d.M, N = d.N, T = problem.T
-    p.n = d.n_blocks if d.grouped else d.N
+    if p.odds:
+        return
+    p.n = count_places(d)
     p.gamma, p.S, p.P = take_doubles(arena, N), take_doubles(arena, N), take_doubles(arena, N)
     p.whiten, p.W = take_doubles(arena, M * M * d.width), take_doubles(arena, M * N * d.width)
     p.white, p.Q = take_doubles(arena, M * T * d.width), take_doubles(arena, T * N * d.width)
     p.odds = take_doubles(arena, <double> p.n * LEVELS)
 
 
-cdef inline int first_of(const Dictionary* d, int place) noexcept nogil:
-    return d.start[place] if d.grouped else place
-
-
 cdef inline double size_squared(const Problem* problem, int j) noexcept nogil:
     return power(size_at(problem, j))
 
 
-cdef Status start(void* state, const Problem* problem, const Estimate* _best) noexcept nogil:
+cdef Status start(void* state, const Problem* problem, int _variant,
+                  const Estimate* _best) noexcept nogil:
     cdef Powers* p = <Powers*> state
     cdef double total = 0
     cdef int j
@@ -206,10 +188,7 @@ cdef void report(void* state, Estimate* out) noexcept nogil:
     memcpy(out.gamma, p.gamma, sizeof(double) * N)
     memcpy(out.site, p.gamma, sizeof(double) * N)
     out.model, out.noise, out.free = "powers", p.noise, p.noise * p.trace
-    out.misfit = power(p.noise) * residual_power(p)
-    for j in range(problem.d.M * T * width):
-        out.error[j] = p.noise * p.white[j]
-    hold_out(problem, out.error, out)
+    measure_fit(problem, out)
     out.evidence = p.log_likelihood + occam(p, out.p_nonzero)
     for j in range(N):
         found += out.p_nonzero[j]

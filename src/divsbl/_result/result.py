@@ -21,7 +21,7 @@ from divsbl._result.covariance import (
 )
 from divsbl._result.credible import credible_sets
 from divsbl._result.migration import migrate
-from divsbl._result.state import Layout, State
+from divsbl._result.state import Layout, State, Trial
 from divsbl._typing import Array, Indices
 
 # The fields that gain a last axis of T for T independent problems.
@@ -116,6 +116,18 @@ class Result:
         each = [one.correlations(starts) for one in state]
         return [np.stack(matrices, axis=-1) for matrices in zip(*each, strict=True)]
 
+    @property
+    def trials(self) -> list[Trial] | list[list[Trial]]:
+        """Each fit that the default solver tried, the winner first; one list for each problem.
+
+        A trial has a `model`, a `likelihood` and a `scale`, which are words; its `log_evidence`,
+        log p(y) in nats, which is -inf where the iteration found no fixed point; and its `score`,
+        which corrects that for the bias of its method, and by which the trials are compared.
+        """
+        if isinstance(self._state, State):
+            return list(self._state.trials)
+        return [list(state.trials) for state in self._state]
+
     def signal(self, t: int) -> Result:
         """Return the result for column `t` of a y that was solved as independent problems."""
         if isinstance(self._state, State):
@@ -135,7 +147,7 @@ class Result:
 
         Among near-parallel columns the data may show that an effect exists, but not which column
         it is. Its set then has several. Elsewhere each entry, or each of `groups`, that is nonzero
-        with that probability is a set of its own.
+        with that probability is a set of its own. A dense background has none.
 
         Parameters
         ----------

@@ -1,7 +1,7 @@
 """What a result keeps beside its fields, for `B`, `covariance`, `credible_sets` and `init=`."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import toeplitz
@@ -18,6 +18,16 @@ class Layout:
     starts: Indices
     grouped: bool = False  # the blocks are the caller's `groups`
     norms: Reals | None = None  # of those columns, as the solver took them
+
+
+class Trial(NamedTuple):
+    """One fit that the default solver tried. See `Result.trials`."""
+
+    model: str
+    likelihood: str
+    scale: str
+    log_evidence: float
+    score: float
 
 
 @dataclass(eq=False, kw_only=True)
@@ -37,6 +47,7 @@ class State:
     # (effects, N), dense or sparse: the probability that each effect exists and lies in each
     # column. That of a group stands in each of its columns.
     effects: Any = None
+    trials: tuple[Trial, ...] = ()
 
     # `Task.result` fills these.
     gamma: Reals | None = None

@@ -11,6 +11,7 @@ from divsbl_api cimport divsbl_options, divsbl_result, divsbl_status, divsbl_wor
 from divsbl._default cimport choose
 from divsbl._default.inference cimport Estimate, Noise
 from divsbl._default.linear.step cimport prepare_dictionary
+from divsbl._default.search cimport Options, Search
 from divsbl._kernels.answer cimport Answer, empty_answer, is_empty, restore_answer
 from divsbl._kernels.arena cimport Arena, release, take_doubles
 from divsbl._kernels.design cimport (
@@ -39,7 +40,7 @@ cdef extern from "divsbl.h":
 cdef struct Workspace:
     divsbl_options options
     Dictionary d
-    choose.Chooser chooser
+    Search chooser
     Em em
     double* y          # (M,) of unit RMS
     double* variance   # (N,) for Algorithm 1
@@ -118,7 +119,7 @@ cdef bint read_signs(Py_ssize_t n, double* y) noexcept nogil:
 
 
 cdef Status allocate_solver(Workspace* w) noexcept nogil:
-    cdef choose.Options options = choose.default_options()
+    cdef Options options = choose.default_options()
     w.y = take_doubles(&w.arena, <double> w.d.M * w.d.width)
     if w.d.N and w.options.method == api.DIVSBL_EP:
         options.tol, options.likelihood = w.options.tol, <Noise> w.options.likelihood

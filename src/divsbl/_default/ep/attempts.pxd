@@ -1,27 +1,27 @@
+from divsbl._default.background cimport Background
 from divsbl._default.ep.state cimport Ep
-from divsbl._default.gaussian cimport Gaussian
-from divsbl._default.inference cimport Estimate, Inference, Problem
+from divsbl._default.inference cimport Estimate, Inference
 from divsbl._default.likelihoods.likelihood cimport Likelihood
 from divsbl._default.linear.step cimport Route
 from divsbl._default.priors.prior cimport Prior
 
-ctypedef bint (*Sign)(const Problem* problem, const Estimate* best) noexcept nogil
+
+cdef enum Beginning:
+    COLD    # from sites that share the power of y, or from an `earlier` solve
+    GUIDED  # from the variance and the noise of the background alone
 
 cdef struct Attempt:
     Ep* ep                 # a workspace that attempts may share
     Route route
     Prior prior
     Likelihood likelihood
-    Sign sign              # whether to run; NULL for always
-    const Gaussian* guide  # if not NULL: run only after this model, and start where it ended
+    const Background* guide
+    Estimate* out          # where the best iterate is kept
     const Estimate* earlier  # if not NULL: an earlier solve's, to start from
     double growth          # turns what its prior learned into these units; 0 if of no use
-    const Estimate* rival  # the best of the models that ran before, or NULL
+    Beginning beginning
+    const Estimate* rival  # the best of the fits before this one, or NULL
     double last_evidence
-    Estimate* out          # where the best iterate is kept
 
 
 cdef Inference attempt_inference(Attempt* state) noexcept nogil
-cdef bint leaves_outliers(const Problem* problem, const Estimate* best) noexcept nogil
-cdef bint writes_off_much(const Problem* problem, const Estimate* best) noexcept nogil
-cdef bint leaves_much(const Problem* problem, const Estimate* best) noexcept nogil

@@ -3,11 +3,10 @@
 from libc.math cimport INFINITY, fabs
 
 from divsbl._default.ep.loop cimport allocate_ep, anchor_ep, start_ep, step_ep, warm_ep
-from divsbl._default.inference cimport GAUSSIAN_OR_ROBUST, TIE, errors_of, size_at
+from divsbl._default.ep.sites cimport PATIENCE
+from divsbl._default.inference cimport TIE, Problem, size_at
 from divsbl._default.linear.step cimport PROBED
-from divsbl._default.outliers cimport has_heavy_tails
 from divsbl._kernels.arena cimport Arena
-from divsbl._kernels.blas cimport energy
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
@@ -16,37 +15,10 @@ cdef double FIRST_NOISE = 0.05  # as a share of y's power
 cdef double POOLED_NOISE = 0.01
 cdef double RESOLVED = 1e-7     # a tau under which EP has found x, and is only gaining digits
 cdef int RUN = 256              # columns, over which the chance in their norms averages out
-cdef double MUCH = 0.15         # of y's power, left unpredicted
 
 
 cdef Inference attempt_inference(Attempt* state) noexcept nogil:
-    return Inference(state, NULL, is_due, allocate, start, step, report)
-
-
-cdef bint leaves_much(const Problem* problem, const Estimate* best) noexcept nogil:
-    """Whether much of y is unpredicted where x could fit it, as many scattered entries leave it."""
-    return (problem.rows < problem.d.N and not best.is_coherent
-            and best.unexplained > MUCH * problem.d.M / problem.rows)
-
-
-cdef bint leaves_outliers(const Problem* problem, const Estimate* best) noexcept nogil:
-    """Probing gives all rows one cavity variance, which a coherent operator's do not have."""
-    return (problem.likelihood == GAUSSIAN_OR_ROBUST and not (problem.Phi and best.is_coherent)
-            and has_heavy_tails(errors_of(problem, best), problem.work))
-
-
-cdef bint writes_off_much(const Problem* problem, const Estimate* best) noexcept nogil:
-    cdef Py_ssize_t n = <Py_ssize_t> problem.d.M * problem.T
-    return energy(n * problem.d.width, best.error) > MUCH * n
-
-
-cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
-    cdef const Attempt* self = <Attempt*> state
-    if self.guide and self.guide.v > 0 and self.guide.fits_y:  # x may be both sparse and exact
-        return best.evidence > self.guide.evidence
-    if self.guide:
-        return self.guide.v > 0 and self.guide.evidence > best.evidence - 2 * TIE
-    return self.sign == NULL or self.sign(problem, best)
+    return Inference(state, allocate, start, step, report)
 
 
 cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept nogil:
@@ -57,7 +29,8 @@ cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept n
     self.prior.allocate(self.prior.state, problem, arena)
 
 
-cdef Status start(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
+cdef Status start(void* state, const Problem* problem, int beginning,
+                  const Estimate* best) noexcept nogil:
     """Without a guide, the sites share the power of y in proportion to their sizes."""
     cdef Attempt* self = <Attempt*> state
     cdef double total = 0, v, noise = FIRST_NOISE
@@ -66,10 +39,10 @@ cdef Status start(void* state, const Problem* problem, const Estimate* best) noe
     for j in range(problem.d.N):
         total += power(size_at(problem, j))
     v = problem.d.M / total
-    if self.guide:
+    if beginning == GUIDED:
         v, noise = self.guide.v, self.guide.noise
     start_ep(self.ep, problem, self.prior, self.likelihood, v, noise, self.out)
-    self.rival = best
+    self.rival, self.beginning = best, <Beginning> beginning
     if best or self.earlier == NULL:
         return OK
     status = warm_ep(self.ep, self.earlier)
@@ -86,16 +59,32 @@ cdef Status step(void* state) noexcept nogil:
     cdef Status status = step_ep(self.ep)
     cdef double hope = self.ep.evidence + 10 * fabs(self.ep.evidence - self.last_evidence)
     if status == OK and self.ep.linear.ran_away:
-        return start(state, self.ep.problem, self.rival)
+        return start(state, self.ep.problem, self.beginning, self.rival)
     if status == BREAKDOWN and not self.ep.variational.n_steps or (
             status in (OK, CONVERGED) and not self.out.is_final
             and (has_run_away(self.ep) or defeats_probes(self.ep))):
-        return BREAKDOWN if self.rival else start_pooled(self)
+        if self.ep.linear.route == PROBED:
+            return BREAKDOWN if self.rival else start_pooled(self)
+        return status if self.ep.n_iter == 1 else give_up(self)
+    if status == OK and self.ep.failures >= PATIENCE and self.ep.linear.route != PROBED:
+        return give_up(self)
     self.last_evidence = self.ep.evidence
     if (status == OK and self.rival and self.ep.pace.fall > 0.7
             and hope < self.rival.evidence - 10 * TIE):
-        return CONVERGED
+        return give_up(self)
     return status
+
+
+cdef Status give_up(Attempt* self) noexcept nogil:
+    """End a run that has reached no fixed point.
+
+    Among coherent columns, several may each have claimed the same part of y, and its evidence means
+    nothing. It is then only a start for the sampler.
+    """
+    self.out.sparsity = 0
+    if not self.ep.is_trusted:
+        self.out.evidence, self.out.is_coherent = -INFINITY, True
+    return CONVERGED
 
 
 cdef bint has_run_away(const Ep* ep) noexcept nogil:

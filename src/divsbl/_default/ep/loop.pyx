@@ -12,7 +12,8 @@ from divsbl._default.ep.state cimport estimate_variance
 from divsbl._default.inference cimport TIE, power_at, size_at
 from divsbl._default.likelihoods.likelihood cimport Pace
 from divsbl._default.linear.step cimport (
-    Linear, allocate_linear, anchor_linear, linear_step, mean_square, start_linear, try_sharing
+    PROBED, Linear, allocate_linear, anchor_linear, linear_step, mean_square, start_linear,
+    try_sharing
 )
 from divsbl._default.priors.prior cimport Moments
 from divsbl._default.ep.sites cimport match
@@ -30,7 +31,8 @@ cdef void allocate_ep(Ep* ep, const Problem* problem, Route route, Arena* arena)
     """Set up a zeroed `ep`. Its priors and likelihoods take their own memory."""
     cdef double N = problem.d.N, length = N * problem.T * problem.d.width
     allocate_linear(&ep.linear, problem.d, problem.T, route, problem.Phi, arena)
-    allocate_variational(&ep.variational, problem, arena)
+    if ep.linear.route == PROBED:
+        allocate_variational(&ep.variational, problem, arena)
     ep.length = <Py_ssize_t> length
     ep.previous, ep.work = take_doubles(arena, length), take_doubles(arena, length)
     ep.scaled_tau = take_doubles(arena, N)
@@ -47,6 +49,8 @@ cdef void start_ep(Ep* ep, const Problem* problem, Prior prior, Likelihood likel
     ep.problem, ep.prior, ep.likelihood, ep.kept = problem, prior, likelihood, kept
     start_linear(linear, single=problem.tol >= 1e-6)
     prior.start(prior.state, problem)
+    if prior.gaussian:
+        prior.gaussian[0] = v
     memset(linear.m, 0, sizeof(double) * ep.length)
     memset(ep.previous, 0, sizeof(double) * ep.length)
     for j in range(N):
@@ -57,6 +61,7 @@ cdef void start_ep(Ep* ep, const Problem* problem, Prior prior, Likelihood likel
     if ep.mean_field == 0:
         try_sharing(linear)
     ep.pace, ep.movement = Pace(MAX_STEP, INFINITY, INFINITY, 0), INFINITY
+    ep.milestone = 1
 
 
 cdef void anchor_ep(Ep* ep, const double* size) noexcept nogil:
@@ -117,7 +122,9 @@ cdef Status step_ep(Ep* ep) noexcept nogil:
     ep.draws = count_draws(ep)
     calibrate(ep)
     prior_step(ep)
-    ep.evidence = evidence(ep) + ep.likelihood.observe(ep.likelihood.state, &ep.linear)
+    ep.evidence = evidence(ep)
+    ep.row_evidence = ep.likelihood.observe(ep.likelihood.state, &ep.linear)
+    ep.evidence += ep.row_evidence
     if (has_improved(&ep.variational, &ep.linear) if ep.variational.n_steps
             else ep.n_iter == 1 or not is_worse(ep)):
         keep(ep)
@@ -156,6 +163,7 @@ cdef void keep(const Ep* ep) noexcept nogil:
     for j in range(N):
         out.variance[j] = estimate_variance(ep, j)
     out.model, out.evidence = ep.prior.name, ep.evidence
+    out.n_effects = 0 if ep.prior.gaussian else -1
     if ep.variational.n_steps:
         out.model = "pooled"
     if ep.variational.n_steps and ep.mean_field < 0:  # its variances are fitted, not averaged over
@@ -164,6 +172,8 @@ cdef void keep(const Ep* ep) noexcept nogil:
     out.unexplained = ep.pace.typical
     if linear.row_noise:
         memcpy(out.row_noise, linear.row_noise, sizeof(double) * linear.d.M)
+        memcpy(out.row_y, linear.y, sizeof(double) * linear.d.M * linear.T * linear.d.width)
+        out.row_evidence = ep.row_evidence
     ep.prior.save(ep.prior.state, out.r, out.learned)
     ep.likelihood.report(ep.likelihood.state, linear, out)
 

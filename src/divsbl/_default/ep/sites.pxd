@@ -1,4 +1,8 @@
 from divsbl._default.ep.state cimport Ep
 
 
+cdef enum:
+    PATIENCE = 10  # failures after which EP is taken to circle
+
+
 cdef void match(Ep* ep) noexcept nogil

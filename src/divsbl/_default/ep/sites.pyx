@@ -1,11 +1,10 @@
 """From one iterate of expectation propagation to the sites of its next linear step."""
 
 from divsbl._default.inference cimport size_at
-from divsbl._default.linear.step cimport Linear, anchor_linear
+from divsbl._default.linear.step cimport PROBED, Linear, anchor_linear
 from divsbl._default.ep.variational cimport start_variational, update_variances
 from divsbl._kernels.scalars cimport clip, power
 
-cdef int PATIENCE = 10  # failures before the sites are anchored
 # A site cannot widen the posterior, so its gain is capped: v <= 24 tau. That also bounds the
 # condition of C at any noise level, which lets the linear step work in single precision.
 cdef double MAX_GAIN = 0.96
@@ -14,11 +13,15 @@ cdef double MAX_PROBED_GAIN = 0.9  # v <= 9 tau takes fewer steps of conjugate g
 
 cdef void match(Ep* ep) noexcept nogil:
     """Set the sites for the next linear step."""
-    if not ep.variational.n_steps and ep.failures >= PATIENCE:
+    cdef int j
+    if not ep.variational.n_steps and ep.failures >= PATIENCE and ep.linear.route == PROBED:
         start_variational(&ep.variational, ep.problem.size)
         anchor_linear(&ep.linear)
     if ep.variational.n_steps:
-        update_variances(&ep.variational, ep.problem, &ep.linear, &ep.moments)
+        update_variances(&ep.variational, ep.problem, &ep.linear)
+    elif ep.prior.gaussian:
+        for j in range(ep.linear.d.N):
+            ep.linear.v[j] = ep.prior.gaussian[0] * power(size_at(ep.problem, j))
     else:
         match_moments(ep)
 

@@ -33,12 +33,14 @@ cdef struct Ep:
     bint is_trusted     # and whether its evidence can be
     int setbacks        # iterations that did not get closer to a fixed point,
     int failures        # and those of them that were far from one
+    double milestone    # the typical tau when they were last forgiven
     bint is_warm        # started from an earlier solution
     int mean_field      # has tau kept to an incoherent Phi's? 1 yes, -1 no, 0 not yet measured
     double movement     # the last squared step of the estimate
     double spread       # the total posterior variance
     double draws        # how many independent signals the cavities amount to
-    double evidence     # of this iterate
+    double evidence     # of this iterate,
+    double row_evidence  # and the likelihood's part of it
 
 
 cdef inline double estimate_variance(const Ep* ep, Py_ssize_t j) noexcept nogil:

@@ -3,8 +3,7 @@
 from libc.math cimport isfinite
 
 from divsbl._default.ep.state cimport estimate_variance
-from divsbl._default.inference cimport ROBUST
-from divsbl._default.linear.step cimport Linear, mean_square, stop_probing
+from divsbl._default.linear.step cimport PROBED, Linear, mean_square, stop_probing
 from divsbl._default.ep.variational cimport has_settled
 from divsbl._kernels.blas cimport energy
 from divsbl._kernels.scalars cimport clip, power
@@ -14,6 +13,7 @@ cdef double DEFAULT_TOL = 1e-3
 cdef double ROUNDING = 1e-22  # a squared step or misfit under this share of ||y||^2 is none
 cdef double MAX_STEP = 0.92
 cdef double MIN_STEP = 0.25
+cdef double PROGRESS = 0.1    # a fall in tau which shows that longer steps were no failures
 cdef double PATIENCE = 40     # iterations that double the tolerance
 cdef int WARM_ITER = 5        # iterations for which a warm start's prior counts as learned
 
@@ -39,8 +39,8 @@ cdef double tolerance(const Ep* ep) noexcept nogil:
     """
     if ep.is_warm and 1 < ep.n_iter <= WARM_ITER:
         return 50 * ep.problem.tol
-    if ep.kept.likelihood == ROBUST and not ep.setbacks:  # small steps add up as the tails fill
-        return 0.1 * ep.problem.tol
+    if not ep.setbacks and ep.likelihood.rigour < 1:
+        return ep.likelihood.rigour * ep.problem.tol
     return ep.problem.tol * (1 + ep.setbacks - ep.failures + power(ep.n_iter / PATIENCE))
 
 
@@ -64,8 +64,7 @@ cdef Status judge(Ep* ep) noexcept nogil:
         return BREAKDOWN
     is_still = ep.movement < ROUNDING * linear.d.M
     if ep.variational.n_steps:
-        return CONVERGED if is_still or has_settled(&ep.variational, linear,
-                                                    ep.pace.change < tol) else OK
+        return CONVERGED if is_still or has_settled(&ep.variational) else OK
     # While tau falls fast, or is about to, a small step only means that more is yet to come.
     is_steady = ep.pace.fall > 0.7 and (
         linear.noise - ep.likelihood.next_noise(ep.likelihood.state, linear, &ep.pace)
@@ -84,6 +83,9 @@ cdef Status judge(Ep* ep) noexcept nogil:
         is_exact = is_still and gap + linear.misfit / linear.d.M < ROUNDING
         if linear.is_final and (is_exact or (is_steady and agree and ep.pace.change < tol)):
             return CONVERGED
+    if linear.route != PROBED and ep.pace.typical < PROGRESS * ep.milestone:
+        ep.setbacks, ep.failures = ep.setbacks - ep.failures, 0
+        ep.milestone, ep.pace.step = ep.pace.typical, MAX_STEP
     if not agree or (ep.n_iter > 3 and ep.movement > last):
         ep.setbacks += 1
         ep.failures += not agree or ep.pace.change > 10 * DEFAULT_TOL

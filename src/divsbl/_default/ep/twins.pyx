@@ -5,19 +5,20 @@ import numpy as np
 cimport numpy as cnp
 
 from divsbl._core cimport Design, Workspace, address, check, view
-from divsbl._default.choose cimport Chooser, Options, allocate_chooser, default_options
+from divsbl._default.choose cimport allocate_chooser, default_options
 from divsbl._default.ep.loop cimport anchor_ep, start_ep, step_ep
 from divsbl._default.ep.state cimport Ep
 from divsbl._default.likelihoods.white cimport white_likelihood
 from divsbl._default.linear.step cimport Route
 from divsbl._default.priors.runs cimport runs_prior
+from divsbl._default.search cimport Options, Search
 from divsbl._kernels.status cimport CONVERGED, Status
 
 cnp.import_array()
 
 
 cdef class Loop(Workspace):
-    cdef Chooser c
+    cdef Search c
     cdef object y
 
     def __init__(self, Design design, y, Route route, double tol=1e-3, bint anchored=False):

@@ -1,6 +1,5 @@
 from divsbl._default.inference cimport Problem
 from divsbl._default.linear.step cimport Linear
-from divsbl._default.priors.prior cimport Moments
 from divsbl._kernels.arena cimport Arena
 
 
@@ -16,7 +15,6 @@ cdef struct Variational:
 
 cdef void allocate_variational(Variational* s, const Problem* problem, Arena* arena) noexcept nogil
 cdef void start_variational(Variational* s, const double* size) noexcept nogil
-cdef void update_variances(Variational* s, const Problem* problem, Linear* linear,
-                           const Moments* guide) noexcept nogil
+cdef void update_variances(Variational* s, const Problem* problem, Linear* linear) noexcept nogil
 cdef bint has_improved(Variational* s, const Linear* linear) noexcept nogil
-cdef bint has_settled(const Variational* s, const Linear* linear, bint is_slow) noexcept nogil
+cdef bint has_settled(const Variational* s) noexcept nogil

@@ -1,13 +1,11 @@
-"""The variational update, for columns so coherent that matching moments would circle.
+"""The variational update, for an operator so coherent that matching moments would circle.
 
 The sites are anchored at m = 0, and each v_j takes an EM step toward E|x_j|^2, pooled with its
-neighbours'. That needs no cavity to be right. After an exact step the prior's own moments have an
-equal say, and bring its sparsity. Probed cavities are too rough for that, so there the variances
-start soft, and harden for as long as the fit leaves less noise: a photograph stops early, and a
-truly sparse x goes on to its support.
+neighbours'. That needs no cavity to be right. The variances start soft, and harden for as long as
+the fit leaves less noise: a photograph stops early, and a truly sparse x goes on to its support.
 """
 
-from libc.math cimport INFINITY, exp, log, pow, sqrt
+from libc.math cimport INFINITY, exp, log, pow
 from libc.string cimport memset
 
 from divsbl._default.inference cimport Band, power_at
@@ -38,31 +36,12 @@ cdef void start_variational(Variational* s, const double* size) noexcept nogil:
         s.noises[k] = INFINITY
 
 
-cdef void update_variances(Variational* s, const Problem* problem, Linear* linear,
-                           const Moments* guide) noexcept nogil:
-    """Set the sites from the last linear step, and the prior's moments for its cavities."""
+cdef void update_variances(Variational* s, const Problem* problem, Linear* linear) noexcept nogil:
+    """Set the sites from the last linear step."""
     fill_moments(s, problem, linear)
-    if linear.probing:
-        harden(s, problem, linear)
-    else:
-        follow_prior(s, problem, linear, guide)
+    harden(s, problem, linear)
     s.n_steps += 1
     memset(linear.m, 0, sizeof(double) * problem.d.N * problem.T * problem.d.width)
-
-
-cdef void follow_prior(Variational* s, const Problem* problem, Linear* linear,
-                       const Moments* guide) noexcept nogil:
-    """Pool only as far as noise makes each moment unsure, or no support could become exact."""
-    cdef double size
-    cdef Py_ssize_t j
-    for j in range(problem.d.N):
-        size = power(s.size[j]) if s.size else 1
-        s.moment[j] = sqrt(s.moment[j] / size * (
-            power_at(problem, guide.mean, j) + guide.variance[j] + 1e-100))
-    if problem.ordered and not problem.d.grouped:
-        pool_neighbours(s, problem, min(linear.noise, POOL))
-    for j in range(problem.d.N):
-        linear.v[j] = s.moment[j] * (power(s.size[j]) if s.size else 1)
 
 
 cdef void harden(Variational* s, const Problem* problem, Linear* linear) noexcept nogil:
@@ -161,14 +140,9 @@ cdef bint has_improved(Variational* s, const Linear* linear) noexcept nogil:
         s.noises[k] = s.noises[k - 1]
     s.noises[0] = linear.misfit / max(linear.free, 1e-9)
     s.least = s.noises[0] if s.n_steps < 4 else min(s.least, s.noises[0])
-    return s.noises[0] == s.least or not linear.probing
+    return s.noises[0] == s.least
 
 
-cdef bint has_settled(const Variational* s, const Linear* linear, bint is_slow) noexcept nogil:
-    """Whether three steps have lowered that noise by under 1%, or more as the steps mount.
-
-    Exact steps end when x is slow instead, once false entries have had time to fade.
-    """
-    if not linear.probing:
-        return s.n_steps > 2 * FEWEST_STEPS and is_slow
+cdef bint has_settled(const Variational* s) noexcept nogil:
+    """Whether three steps have lowered that noise by under 1%, or more as the steps mount."""
     return s.n_steps > FEWEST_STEPS and not s.noises[0] < (0.99 - 1e-5 * s.n_steps**2) * s.noises[3]

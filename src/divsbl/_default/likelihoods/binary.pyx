@@ -21,7 +21,7 @@ cdef double STRENGTH = 0.5
 
 
 cdef Likelihood binary_likelihood(Binary* state) noexcept nogil:
-    return Likelihood(state, allocate, start, observe, next_noise, update, report)
+    return Likelihood(state, 1, allocate, start, observe, next_noise, update, report)
 
 
 cdef void allocate(void* state, const Problem* _problem, Linear* linear,

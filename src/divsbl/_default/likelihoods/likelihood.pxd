@@ -18,6 +18,7 @@ cdef struct Pace:
 
 cdef struct Likelihood:
     void* state
+    double rigour    # a factor on the tolerance, under 1 if what it learns creeps for long
     # Runs after the linear step is allocated, perhaps more than once.
     void (*allocate)(void* state, const Problem* problem, Linear* linear,
                      Arena* arena) noexcept nogil

@@ -22,6 +22,7 @@ cdef enum:
     NEAR = 4  # scales that lie a fixed RATIO apart
 
 cdef double RATIO = 3
+cdef double RIGOUR = 0.1       # small steps add up as the tails fill
 cdef double STRENGTH = 5       # good measurements that the prior on the shares is worth,
 cdef double RARE = 0.07        # and measurements at each other scale
 # The data tell neighbouring scales apart so poorly that EM would take a hundred iterations to fill
@@ -38,7 +39,7 @@ cdef double LEAST_CURVATURE = 0.3
 
 cdef Likelihood robust_likelihood(Robust* state) noexcept nogil:
     state.inliers = white_likelihood(&state.white)
-    return Likelihood(state, allocate, start, observe, next_noise, update, report)
+    return Likelihood(state, RIGOUR, allocate, start, observe, next_noise, update, report)
 
 
 cdef void allocate(void* state, const Problem* problem, Linear* linear,

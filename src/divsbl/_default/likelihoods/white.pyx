@@ -2,7 +2,7 @@
 
 from libc.math cimport fabs
 
-from divsbl._default.inference cimport Estimate, hold_out
+from divsbl._default.inference cimport Estimate, hold_out, student_widening
 from divsbl._default.likelihoods.likelihood cimport Pace
 from divsbl._default.linear.step cimport Linear
 from divsbl._kernels.arena cimport Arena
@@ -10,7 +10,7 @@ from divsbl._kernels.scalars cimport clip
 
 
 cdef Likelihood white_likelihood(White* state) noexcept nogil:
-    return Likelihood(state, allocate, start, observe, next_noise, update, report)
+    return Likelihood(state, 1, allocate, start, observe, next_noise, update, report)
 
 
 cdef void allocate(void* _state, const Problem* _problem, Linear* _linear,
@@ -61,13 +61,10 @@ cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:
 
 
 cdef void report(const void* state, const Linear* linear, Estimate* out) noexcept nogil:
-    """A noise that was learned from n degrees of freedom is itself uncertain. That makes the
-    posterior Student's t, whose variance is about 1 + 2 / n times as large.
-    """
     cdef const Problem* problem = (<const White*> state).problem
-    cdef double widening = 1 + 2 / max(out.free * problem.draws * linear.d.width, 10)
+    cdef double widening = student_widening(problem, out.free)
     cdef int j
     out.noise = linear.noise
     hold_out(problem, linear.residual, out)
-    for j in range(linear.d.N if problem.noise < 0 else 0):
+    for j in range(linear.d.N):
         out.variance[j] *= widening

@@ -28,7 +28,7 @@ cdef float FIRST_TRUST = 0.7  # the axes know much the same; at 0.85, three of t
 
 
 cdef Prior grid_prior(Grid* state) noexcept nogil:
-    return Prior("grid", state, allocate, start, observe, learn, save, load)
+    return Prior("grid", state, NULL, allocate, start, observe, learn, save, load)
 
 
 cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept nogil:

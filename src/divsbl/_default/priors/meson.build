@@ -25,7 +25,7 @@ foreach name, flags : instruction_sets
   )
 endforeach
 
-foreach name : ['engine', 'grid', 'learn', 'runs', 'scattered'] + twins
+foreach name : ['dense', 'engine', 'grid', 'learn', 'runs', 'scattered'] + twins
   py.extension_module(
     name, name + '.pyx', dependencies: [dependencies, dependency('threads')], install: true,
     subdir: 'divsbl/_default/priors',

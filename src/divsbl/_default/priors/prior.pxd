@@ -24,6 +24,7 @@ cdef struct Moments:
 cdef struct Prior:
     const char* name      # becomes `Result.model`
     void* state
+    double* gaussian      # its variance, if it is N(0, that) and so its own site; else NULL
     void (*allocate)(void* state, const Problem* problem, Arena* arena) noexcept nogil
     # Forget all that was learned.
     void (*start)(void* state, const Problem* problem) noexcept nogil

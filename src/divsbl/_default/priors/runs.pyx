@@ -17,7 +17,7 @@ from divsbl._kernels.design cimport Dictionary
 
 
 cdef Prior runs_prior(Runs* state) noexcept nogil:
-    return Prior("runs", state, allocate, start, observe, learn, save, load)
+    return Prior("runs", state, NULL, allocate, start, observe, learn, save, load)
 
 
 cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept nogil:

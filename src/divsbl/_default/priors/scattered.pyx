@@ -13,7 +13,7 @@ from divsbl._kernels.arena cimport Arena
 
 
 cdef Prior scattered_prior(Scattered* state) noexcept nogil:
-    return Prior("scattered", state, allocate, start, observe, learn, save, load)
+    return Prior("scattered", state, NULL, allocate, start, observe, learn, save, load)
 
 
 cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept nogil:

@@ -1,11 +1,12 @@
 """Lay the columns of Phi out as places, and supply their inner products on demand."""
 
-from libc.math cimport exp, log, sqrt
+from libc.math cimport log, sqrt
 from libc.string cimport memcpy, memset
 
+from divsbl._default.inference cimport count_places, first_of, row_scale_at, size_at
 from divsbl._default.survey.columns cimport inner
 from divsbl._kernels.arena cimport take, take_doubles
-from divsbl._kernels.blas cimport dot, gemm
+from divsbl._kernels.blas cimport dot, energy, gemm
 from divsbl._kernels.scalars cimport cloned, power
 
 cdef double CACHE = 2.0**21  # doubles, at most, in the columns of A^T A that are kept
@@ -41,7 +42,7 @@ cdef bint is_curve(const Problem* problem) noexcept nogil:
 
 cdef void allocate_places(Places* p, const Problem* problem, Arena* arena) noexcept nogil:
     cdef const Dictionary* d = problem.d
-    p.n, p.m, p.T = d.n_blocks if d.grouped else d.N, d.M * d.width, problem.T
+    p.n, p.m, p.T = count_places(d), d.M * d.width, problem.T
     p.atoms, p.is_curve = count_atoms(d), is_curve(problem)
     p.scanned = 1 if p.atoms == d.width else p.atoms
     p.length, p.signals = p.scanned * p.n, p.T * p.atoms // p.scanned
@@ -50,6 +51,8 @@ cdef void allocate_places(Places* p, const Problem* problem, Arena* arena) noexc
     cdef double count = <double> p.atoms * p.n, slot = <double> p.length * p.panel * p.atoms
     p.slots = <int> min(p.n // p.panel + 1, CACHE / slot + 1)
     p.A, p.y = take_doubles(arena, count * p.m), take_doubles(arena, <double> p.m * p.signals)
+    p.given, p.root = take_doubles(arena, <double> p.m * p.signals), take_doubles(arena, p.m)
+    p.weighted = take_doubles(arena, <double> p.m * max(p.panel, p.signals))
     p.column = <int*> take(arena, count, sizeof(int))
     p.factor = <double complex*> take_doubles(arena, 2 * count)
     p.along = take_doubles(arena, <double> p.length * p.signals)
@@ -58,46 +61,84 @@ cdef void allocate_places(Places* p, const Problem* problem, Arena* arena) noexc
     p.cache = take_doubles(arena, slot * p.slots)
 
 
-cdef void load_places(Places* p, const Problem* problem) noexcept nogil:
-    """Fill `p` for the problem's y and sizes. Cost: O(MNT)."""
-    cdef Py_ssize_t m = p.m, n = p.n, a, b, j
+cdef void load_places(Places* p, const Problem* problem, const Spectrum* spectrum) noexcept nogil:
+    """Fill `p` for the problem's y and sizes, with no background yet. Cost: O(MNT)."""
+    cdef const Dictionary* d = problem.d
+    cdef const double* columns = <const double*> (spectrum.basis if spectrum else d.Phi)
+    cdef const double* y = <const double*> spectrum.b if spectrum else problem.y
+    cdef Py_ssize_t ld = (min(d.M, d.N) if spectrum else d.M) * d.width, column, m, i, j
+    p.spectrum, p.outside = spectrum, spectrum.outside if spectrum else 0
+    p.m = m = (spectrum.rank if spectrum else d.M) * d.width
+    for i in range(m):
+        p.root[i] = spectrum.s[i // d.width] if spectrum else row_scale_at(problem, i // d.width)
     choose_factors(p, problem)
-    for j in range(p.atoms * n):
-        scale(m, p.factor[j], <const double*> problem.d.Phi + max(p.column[j], 0) * m, p.A + j * m)
-    memcpy(p.y, problem.y, sizeof(double) * m * p.T)
-    scale(m * (p.signals - p.T), 1j, p.y, p.y + m * p.T)
-    gemm(c"C", c"N", p.length, p.signals, p.m, 1, p.A, p.m, p.y, p.m, 0, p.along, p.length)
+    for j in range(p.atoms * p.n):
+        column = max(p.column[j], 0)
+        scale(m, p.factor[j] * (size_at(problem, column) ** -2 if spectrum else 1),
+              columns + column * ld, p.A + j * m)
+        times(m, p.root, p.A + j * m, p.A + j * m)
+    for j in range(p.T):
+        memcpy(p.given + j * m, y + j * ld, sizeof(double) * m)
+        if not spectrum:
+            times(m, p.root, p.given + j * m, p.given + j * m)
+    scale(m * (p.signals - p.T), 1j, p.given, p.given + m * p.T)
+    weigh_rows(p, problem, 0)
+
+
+cdef void weigh_rows(Places* p, const Problem* problem, double ratio) noexcept nogil:
+    """Take out a background of this `ratio`. Cost: O(MNT)."""
+    cdef Py_ssize_t m = p.m, n = p.n, width = problem.d.width, a, b, i, j
+    p.ratio, p.log_det, p.seen = ratio, 0, 0
+    for i in range(m):
+        p.root[i] = 1 / sqrt(1 + ratio * power(p.spectrum.s[i // width])) if ratio else 1
+        p.log_det -= 2 * log(p.root[i])
+    for j in range(p.signals):
+        times(m, p.root, p.given + j * m, p.y + j * m)
+        times(m, p.root, p.y + j * m, p.weighted + j * m)
+    p.energy = (energy(m * p.T, p.y) / p.T + p.outside) / problem.rows
+    gemm(c"C", c"N", p.length, p.signals, m, 1, p.A, m, p.weighted, m, 0, p.along, p.length)
     for j in range(n):
         for a in range(p.scanned):
+            weigh_twice(p, p.A + (a * n + j) * m, p.weighted)
             for b in range(a + 1):
-                p.own[pair(a, b) * n + j] = dot(m, p.A + (a * n + j) * m, p.A + (b * n + j) * m)
+                p.own[pair(a, b) * n + j] = dot(m, p.weighted, p.A + (b * n + j) * m)
         if p.is_curve:
-            p.own[n + j] = dot(m, p.A + j * m, p.A + (j + 1) * m) if j + 1 < n else 0
+            p.own[n + j] = dot(m, p.weighted, p.A + (j + 1) * m) if j + 1 < n else 0
+        p.seen += trace(p, p.own, j) / p.length
     memset(p.held, -1, sizeof(int) * p.slots)
+
+
+cdef cloned times(Py_ssize_t m, const double* weights, const double* x,
+                  double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(m):
+        out[i] = weights[i] * x[i]
+    return 0
+
+
+cdef void weigh_twice(const Places* p, const double* atom, double* out) noexcept nogil:
+    times(p.m, p.root, atom, out)
+    times(p.m, p.root, out, out)
 
 
 cdef void choose_factors(Places* p, const Problem* problem) noexcept nogil:
     """Scale each column by its expected size, and on a curve turn it to face the one before."""
     cdef const Dictionary* d = problem.d
     cdef double complex turn = 1, facing
-    cdef double typical = 0, size
     cdef int a, j, column
     cdef Py_ssize_t at
-    for j in range(d.N if problem.size else 0):
-        typical += log(problem.size[j]) / d.N
-    typical = exp(typical)
     for j in range(p.n):
         if p.is_curve and j > 0:
             facing = inner(d, j, j - 1)
             if power(facing) > 0:
                 turn *= facing * (1 / sqrt(power(facing)))
         for a in range(p.atoms):
-            at, column = <Py_ssize_t> a * p.n + j, (d.start[j] if d.grouped else j) + a // d.width
-            if d.grouped and column >= d.start[j + 1]:
+            at, column = <Py_ssize_t> a * p.n + j, first_of(d, j) + a // d.width
+            if column >= first_of(d, j + 1):
                 p.column[at], p.factor[at] = -1, 0
             else:
-                size = problem.size[column] / typical if problem.size else 1
-                p.column[at], p.factor[at] = column, turn * size * (1j if a % d.width else 1)
+                p.column[at] = column
+                p.factor[at] = turn * size_at(problem, column) * (1j if a % d.width else 1)
 
 
 cdef void scale(Py_ssize_t m, double complex factor, const double* x, double* out) noexcept nogil:
@@ -114,13 +155,16 @@ cdef void scale(Py_ssize_t m, double complex factor, const double* x, double* ou
 cdef const double* gram_column(Places* p, int place, int atom) noexcept nogil:
     """(length,) an atom's products with all that are scanned. It lasts until the next call."""
     cdef int panel = place // p.panel, slot = panel % p.slots, first = panel * p.panel
-    cdef Py_ssize_t block = <Py_ssize_t> p.length * p.panel, a
+    cdef Py_ssize_t block = <Py_ssize_t> p.length * p.panel, a, j
+    cdef int count = min(p.panel, p.n - first)
     cdef double* columns = p.cache + slot * p.atoms * block
     if p.held[slot] != panel:
         p.held[slot] = panel
         for a in range(p.atoms):
-            gemm(c"C", c"N", p.length, min(p.panel, p.n - first), p.m, 1, p.A, p.m,
-                 p.A + (a * p.n + first) * p.m, p.m, 0, columns + a * block, p.length)
+            for j in range(count):
+                weigh_twice(p, p.A + (a * p.n + first + j) * p.m, p.weighted + j * p.m)
+            gemm(c"C", c"N", p.length, count, p.m, 1, p.A, p.m, p.weighted, p.m, 0,
+                 columns + a * block, p.length)
     return columns + atom * block + <Py_ssize_t> (place - first) * p.length
 
 

@@ -1,7 +1,15 @@
+from divsbl._default.inference cimport Inference, Problem
 from divsbl._default.sampler.chain cimport Chain, State
 from divsbl._default.sampler.tally cimport Tally
-from divsbl._default.inference cimport Inference
+from divsbl._default.sampler.tracks cimport Tracks
+from divsbl._default.survey.spectrum cimport Spectrum
+from divsbl._kernels.design cimport Dictionary
 
+
+cdef enum Origin:  # where a chain starts
+    EMPTY        # from x = 0, with no background
+    BACKGROUND   # from the background alone
+    BEST         # from the effects of the best fit so far
 
 cdef enum Stage:
     GROWING
@@ -10,17 +18,24 @@ cdef enum Stage:
     SAMPLING
 
 cdef struct Sampler:
+    Spectrum* spectrum
+    const Dictionary* given
+    Dictionary d       # the same, but without groups that cannot be effects,
+    Problem problem    # and the problem on that
     Chain chain
     Tally tally
-    const Sampler* first  # the sampler that ran before EP, or NULL if this is one
+    Tracks tracks
+    Origin origin
     Stage stage
     int sweeps         # in this stage
     int idle           # of those, the last few that gained nothing
     int crowded        # and those in which the effects were
+    int moves          # births or deaths that each sweep proposes, over two
+    bint is_final      # its effects are all there is to x
     State cold         # the best that annealing has to beat
     double highest     # log p(y, effects) of the warm-up
     double evidence    # summed over the sweeps in the tally
-    double to_beat     # the evidence of the best model before this one
 
 
-cdef Inference sampler_inference(Sampler* state, const Sampler* first) noexcept nogil
+cdef bint keeps_groups(const Problem* problem) noexcept nogil
+cdef Inference sampler_inference(Sampler* state, Spectrum* spectrum) noexcept nogil

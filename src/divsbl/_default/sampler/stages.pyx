@@ -1,87 +1,100 @@
-"""The model "few": a few effects among near-parallel columns, by Markov chain Monte Carlo.
+"""Effects on a background, by Markov chain Monte Carlo.
 
-EP describes one mode of the posterior, and here there are many. Effects are added greedily, the
+EP describes one mode of the posterior, and here there may be many. Effects are added greedily, the
 chain warms up until it stops climbing, and its sweeps are then averaged.
 
 The evidence is E[log p(y, effects)] plus the posterior's entropy. That is taken as the sum of each
-effect's entropy given the others, which is no more than the truth.
+effect's entropy given the others, which falls short of the truth.
 """
 
 from libc.math cimport INFINITY, log
+from libc.string cimport memset
 
-from divsbl._default.ep.attempts cimport leaves_outliers
+from divsbl._default.inference cimport Estimate
 from divsbl._default.sampler.chain cimport (
-    State, end_sweep, grow, jump, keep_higher, log_joint, move_pair, relocate, remember, start_chain
+    State, allocate_chain, below_the_floor, draw_background, end_sweep, grow, jump, keep_higher,
+    log_joint, move_pair, relocate, remember, start_chain
 )
-from divsbl._default.sampler.effects cimport RANK, allocate_effects, remove_effect
-from divsbl._default.sampler.places cimport MOST_ATOMS, Places, count_atoms
-from divsbl._default.sampler.signs cimport (
-    has_close_neighbours, has_linked_neighbours, has_rival, is_crowded, leaves_noise
-)
+from divsbl._default.sampler.effects cimport Effects, refactor, remove_effect
+from divsbl._default.sampler.places cimport MOST_ATOMS, count_atoms
+from divsbl._default.sampler.signs cimport is_crowded, leaves_noise
 from divsbl._default.sampler.tally cimport (
-    allocate_tally, clear_tally, count_places, count_sweep, report_tally, sampling_share
+    allocate_tally, clear_tally, count_sweep, report_tally, sampling_share
 )
-from divsbl._default.inference cimport Estimate, Problem, is_underfit
-from divsbl._kernels.arena cimport Arena, take_doubles
-from divsbl._kernels.design cimport Dictionary
+from divsbl._default.sampler.tracks cimport allocate_tracks, follow, keep_tracks
+from divsbl._default.survey.spectrum cimport WHITE, allocate_spectrum, load_spectrum
+from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
 
+cdef int VISITS = 16  # effects that are drawn again in one sweep; more take turns
 cdef int LOOK_AHEAD = 3  # effects added against their odds: several may only pay together
 cdef int PATIENCE = 15  # sweeps without a new height that end the warm-up
 cdef int SWEEPS = 200  # leave a few percent of the posterior variance as sampling error
 cdef double HEAT = 30  # the noise is multiplied by this, and brought back in COOLING sweeps
 cdef int COOLING = 100
 cdef int ROUNDS = 2  # of annealing: a third gained nothing on spectral libraries
-cdef int MANY = 12  # effects: with more, EP runs first, and sets the evidence to beat
+cdef int MANY = 12  # effects: a chain from x = 0 leaves more than this to EP and the other starts
 cdef int CHECK_EVERY = 20
-cdef double HOPELESS = 20  # nats behind the best model, which sampling on will not make up
+cdef int PAIRS = 3  # moves of two effects in a sweep, at most
+cdef double UNCOUNTED = 0.9  # nats for each effect by which the evidence falls short of EP's
 
 
-cdef Inference sampler_inference(Sampler* state, const Sampler* first) noexcept nogil:
-    """A sampler that runs before EP, or else after it, where the `first` did not finish."""
-    state.first = first
-    return Inference(state, can_run, is_due, allocate, start, step, report)
+cdef Inference sampler_inference(Sampler* state, Spectrum* spectrum) noexcept nogil:
+    state.spectrum = spectrum
+    return Inference(state, allocate, start, step, report)
 
 
-cdef bint can_run(void* _state, const Problem* problem) noexcept nogil:
-    cdef const Dictionary* d = problem.d
-    return d.Phi and count_atoms(d) <= MOST_ATOMS and not (
-        problem.nonnegative and (count_atoms(d) > 1 or problem.T > 1))
+cdef bint keeps_groups(const Problem* problem) noexcept nogil:
+    """Whether a group can be one effect. If it is large or has signs to keep, its columns are."""
+    return count_atoms(problem.d) <= (1 if problem.nonnegative else MOST_ATOMS)
 
 
-cdef bint is_due(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
-    cdef Sampler* s = <Sampler*> state
-    cdef const Dictionary* d = problem.d
-    s.stage = GROWING
-    if problem.rows < 2:  # every column is then like every other
-        return False
-    if s.first == NULL:
-        return has_close_neighbours(problem) or has_linked_neighbours(problem)
-    return (s.first.stage != SAMPLING
-            and (problem.rows - best.free) * d.width < RANK and has_rival(problem, best))
+cdef const Problem* restate(Sampler* s, const Problem* problem) noexcept nogil:
+    s.given, s.d, s.problem = problem.d, problem.d[0], problem[0]
+    s.d.grouped, s.problem.d = problem.d.grouped and keeps_groups(problem), &s.d
+    return &s.problem
 
 
 cdef void allocate(void* state, const Problem* problem, Arena* arena) noexcept nogil:
     cdef Sampler* s = <Sampler*> state
-    allocate_effects(&s.chain.effects, problem, arena)
-    allocate_tally(&s.tally, &s.chain.effects.places, problem.d.N, arena)
-    cdef int n = s.chain.effects.places.n
-    s.chain.chance = take_doubles(arena, n)
-    s.chain.alone, s.chain.unseen = take_doubles(arena, n), take_doubles(arena, n)
+    if s.tracks.work == NULL:
+        allocate_spectrum(s.spectrum, problem, arena)
+        allocate_chain(&s.chain, restate(s, problem), arena)
+        allocate_tally(&s.tally, &s.chain.effects.places, arena)
+        allocate_tracks(&s.tracks, &s.chain.effects, arena)
 
 
-cdef Status start(void* state, const Problem* problem, const Estimate* best) noexcept nogil:
+cdef Status start(void* state, const Problem* problem, int origin,
+                  const Estimate* best) noexcept nogil:
+    """A Gaussian background cannot keep to x >= 0. In one row, every column is like any other."""
     cdef Sampler* s = <Sampler*> state
-    start_chain(&s.chain, problem)
-    s.to_beat, s.highest = best.evidence if best else -INFINITY, -INFINITY
-    enter(s, GROWING)
+    cdef bint has_background = origin != EMPTY and not problem.nonnegative
+    if problem.rows < 2 or has_background and not load_spectrum(s.spectrum, problem, WHITE):
+        return BREAKDOWN
+    start_chain(&s.chain, restate(s, problem), s.spectrum if has_background else NULL,
+                best if origin == BEST else NULL)
+    if origin == BACKGROUND:
+        draw_background(&s.chain, True)
+        end_sweep(&s.chain)
+    s.origin, s.highest, s.is_final = <Origin> origin, -INFINITY, False
+    enter(s, WARMING if origin == BEST else GROWING)
     return OK
 
 
 cdef void enter(Sampler* s, Stage stage) noexcept nogil:
-    s.stage, s.sweeps, s.idle, s.crowded, s.evidence = stage, 0, 0, 0, 0
-    s.chain.is_warm = stage == SAMPLING
+    s.stage, s.sweeps, s.idle, s.crowded, s.evidence, s.tracks.count = stage, 0, 0, 0, 0, 0
+    s.chain.is_warm, s.moves = stage == SAMPLING, count_visits(&s.chain) // 2
     clear_tally(&s.tally, &s.chain.effects.places)
+
+
+cdef inline int count_visits(const Chain* c) noexcept nogil:
+    return min(c.effects.count, VISITS)
+
+
+cdef void close_sweep(Chain* c) noexcept nogil:
+    if c.effects.places.spectrum:
+        draw_background(c, False)
+    end_sweep(c)
 
 
 cdef Status step(void* state) noexcept nogil:
@@ -108,22 +121,22 @@ cdef Status step(void* state) noexcept nogil:
 cdef Status add_one(Sampler* s) noexcept nogil:
     cdef Chain* c = &s.chain
     cdef int i
-    if c.effects.count - s.idle > (MANY if s.first == NULL else c.effects.limit):
+    if c.effects.count - s.idle > (MANY if s.origin == EMPTY else c.effects.limit):
         return BREAKDOWN
     if s.idle == LOOK_AHEAD or c.effects.count == c.effects.limit or s.sweeps > 2 * c.effects.limit:
         enter(s, WARMING)
         return OK
     s.idle = 0 if grow(c) > 0 else s.idle + 1
-    for i in reversed(range(c.effects.count)):
+    for i in reversed(range(count_visits(c))):
         relocate(c, i, False)
-    end_sweep(c)
+    close_sweep(c)
     return OK
 
 
 cdef void warm_up(Sampler* s) noexcept nogil:
     cdef Chain* c = &s.chain
     climb(c)
-    end_sweep(c)
+    close_sweep(c)
     s.idle += 1
     if log_joint(c) > s.highest + 1:
         s.highest, s.idle = log_joint(c), 0
@@ -131,7 +144,7 @@ cdef void warm_up(Sampler* s) noexcept nogil:
         return
     if s.sweeps < SWEEPS and try_without_faintest(c):
         s.idle = 0
-    elif is_crowded(&c.effects) and not c.effects.places.is_curve:
+    elif s.origin == EMPTY and is_crowded(&c.effects) and not c.effects.places.is_curve:
         remember(c, &s.cold)
         enter(s, ANNEALING)
     else:
@@ -141,11 +154,12 @@ cdef void warm_up(Sampler* s) noexcept nogil:
 cdef void climb(Chain* c) noexcept nogil:
     """A sweep in which any effect may vanish."""
     cdef int i
-    for i in reversed(range(c.effects.count)):
+    for i in reversed(range(count_visits(c))):
         relocate(c, i, True)
-    for _ in range(c.effects.count // 2):
+    for _ in range(min(count_visits(c) // 2, PAIRS)):
         move_pair(c)
-    jump(c)
+    for _ in range(1 + count_visits(c) // 2):
+        jump(c)
 
 
 cdef bint try_without_faintest(Chain* c) noexcept nogil:
@@ -160,7 +174,7 @@ cdef bint try_without_faintest(Chain* c) noexcept nogil:
             faintest = i
     remove_effect(&c.effects, faintest)
     for _ in range(3):
-        for i in reversed(range(c.effects.count)):
+        for i in reversed(range(count_visits(c))):
             relocate(c, i, False)
     return keep_higher(c, &before)
 
@@ -175,6 +189,7 @@ cdef void anneal(Sampler* s) noexcept nogil:
     cdef Chain* c = &s.chain
     cdef int phase = (s.sweeps - 1) % COOLING + 1
     c.effects.noise = s.cold.noise * HEAT ** max(1 - 1.15 * phase / COOLING, 0)
+    c.is_broken |= not refactor(&c.effects)
     climb(c)
     jump(c)
     end_sweep(c)
@@ -185,29 +200,54 @@ cdef void anneal(Sampler* s) noexcept nogil:
         enter(s, SAMPLING)
 
 
+cdef void count_effect(Sampler* s, double share) noexcept nogil:
+    """Tally an effect that lies `share` past each place with the chain's `chance`."""
+    cdef double* spread = s.chain.chance
+    cdef int n = s.chain.effects.places.n, j
+    for j in range(n - 1, 0, -1):
+        spread[j] = (1 - share) * spread[j] + share * spread[j - 1]
+    spread[0] *= 1 - share
+    for j in range(n):
+        s.tally.found[j] += spread[j]
+    follow(&s.tracks, n, spread, s.sweeps)
+
+
+cdef void count_in_place(Sampler* s, int stop) noexcept nogil:
+    """Tally the first effects where they are."""
+    cdef Chain* c = &s.chain
+    cdef int i
+    for i in range(stop):
+        memset(c.chance, 0, sizeof(double) * c.effects.places.n)
+        c.chance[<int> c.effects.each[i].position] = 1
+        count_effect(s, c.effects.each[i].position % 1)
+
+
 cdef Status sample(Sampler* s) noexcept nogil:
     cdef Chain* c = &s.chain
-    cdef const Places* places = &c.effects.places
     cdef double share
     cdef int i
-    jump(c)
-    jump(c)
-    for _ in range(c.effects.count // 2):
+    for _ in range(2 + s.moves):
+        jump(c)
+    for _ in range(min(s.moves, PAIRS)):
         move_pair(c)
-    for i in reversed(range(c.effects.count)):
+    for i in reversed(range(count_visits(c))):
         relocate(c, i, False)
-        count_places(&s.tally, places.n, c.chance, c.share)
-        s.evidence += c.entropy
-    end_sweep(c)
+        count_effect(s, c.share)
+        s.evidence += (c.entropy + UNCOUNTED) * c.effects.count / count_visits(c)
+    count_in_place(s, c.effects.count - count_visits(c))
+    close_sweep(c)
     count_sweep(&s.tally, &c.effects)
-    s.evidence += log_joint(c)
+    s.evidence += log_joint(c) + below_the_floor(c)
     s.crowded += is_crowded(&c.effects)
     if s.sweeps % CHECK_EVERY:
         return OK
     # The more of the posterior's variance lies in where the effects are, the more sweeps it takes.
     # Along a curve there is one mode, and each sweep is nearly a fresh draw.
-    share = min(2 * sampling_share(&s.tally, places), 0.5 if places.is_curve else 1)
-    if s.evidence / s.sweeps < s.to_beat - HOPELESS or s.sweeps >= SWEEPS * share:
+    share = min(2 * sampling_share(&s.tally, &c.effects),
+                0.5 if c.effects.places.is_curve else 1)
+    if s.evidence / s.sweeps < c.effects.problem.bar or s.sweeps >= SWEEPS * share:
+        s.is_final = (s.origin == EMPTY and 2 * s.crowded < s.sweeps
+                      and 2 * c.effects.free > c.effects.problem.rows and leaves_noise(c))
         return CONVERGED
     return OK
 
@@ -215,20 +255,31 @@ cdef Status sample(Sampler* s) noexcept nogil:
 cdef void report(void* state, Estimate* out) noexcept nogil:
     """Before the sampling has begun, the present state stands for the average."""
     cdef Sampler* s = <Sampler*> state
-    cdef const Problem* problem = s.chain.effects.problem
+    cdef Effects* e = &s.chain.effects
     cdef bint is_early = s.tally.sweeps == 0
-    cdef int i
     if is_early:
-        count_sweep(&s.tally, &s.chain.effects)
-        for i in range(s.chain.effects.count):
-            s.tally.found[<int> (s.chain.effects.each[i].position + 0.5)] += 1
-    report_tally(&s.tally, &s.chain.effects, out)
-    out.model, out.is_coherent = "few", True
+        count_sweep(&s.tally, e)
+        count_in_place(s, e.count)
+    report_tally(&s.tally, e, out)
+    out.effects, out.n_effects = s.tracks.kept, keep_tracks(&s.tracks, &e.places, s.tally.sweeps)
     out.evidence = log_joint(&s.chain) if is_early else s.evidence / s.tally.sweeps
-    out.sparsity = 0  # not measured, so a dense x may be tried
+    out.sparsity = 0
     if is_early:
-        clear_tally(&s.tally, &s.chain.effects.places)
-    else:
-        out.is_final = (2 * s.crowded < s.sweeps and 2 * out.free > problem.rows
-                        and not leaves_outliers(problem, out) and leaves_noise(&s.chain.effects)
-                        and not is_underfit(problem, out.misfit, out.free))
+        clear_tally(&s.tally, &e.places)
+        s.tracks.count = 0
+    out.is_final = s.is_final
+    if s.given.grouped != s.d.grouped:
+        regroup(s.given, out)
+        out.n_effects = 0 if s.tally.spread > s.tally.sparse else -1
+
+
+cdef void regroup(const Dictionary* d, Estimate* out) noexcept nogil:
+    """A group is at least as likely to be nonzero as its likeliest column."""
+    cdef double most
+    cdef int i, j
+    for i in range(d.n_blocks):
+        most = 0
+        for j in range(d.start[i], d.start[i + 1]):
+            most = max(most, out.p_nonzero[j])
+        for j in range(d.start[i], d.start[i + 1]):
+            out.p_nonzero[j] = most

@@ -1,34 +1,31 @@
 """Averages over the chain's sweeps."""
 
-from divsbl._default.sampler.effects cimport MOST_EFFECTS, Effects
-from divsbl._default.sampler.places cimport Places
 from divsbl._default.inference cimport Estimate
+from divsbl._default.sampler.effects cimport Effects
+from divsbl._default.sampler.places cimport Places
 from divsbl._kernels.arena cimport Arena
 
-
-cdef enum:
-    TRACKS = 48
 
 cdef struct Tally:
     int sweeps
     # Sums over the sweeps, for each of the atoms * n atoms.
-    double* mean       # (atoms * n, T) of its amplitude
+    double* mean       # (atoms * n, T) of its amplitude, effects and background together
     double* square     # of mean**2, averaged over the signals
-    double* variance
-    double* gamma
+    double* variance   # but for what a background alone would have
+    double* gamma      # of the effects
+    double* within     # (rank,) the variance of a background alone, in each direction of Phi
+    double v           # and its prior variance
     double noise, free
-    double* found      # (n,) the probability of each place
-    # The chain's effects have no names. A track gathers those that look for the same places.
-    int n_tracks
-    double* tracks     # (n, TRACKS) like `found`
-    int n_spreads
-    double* spreads    # (n, MOST_EFFECTS) each effect's part of `found` in this sweep
-    double* effects    # (N, TRACKS) the tracks by column, for the report
+    double on          # the sweeps that had a background,
+    double spread      # its degrees of freedom, and the effects'
+    double sparse
+    double* found      # (n,) the probability of an effect at each place
+    double* x          # (atoms * n, T) work
+    double* x_variance  # (atoms * n,) work
 
 
-cdef void allocate_tally(Tally* t, const Places* p, int N, Arena* arena) noexcept nogil
+cdef void allocate_tally(Tally* t, const Places* p, Arena* arena) noexcept nogil
 cdef void clear_tally(Tally* t, const Places* p) noexcept nogil
-cdef void count_places(Tally* t, int n, const double* chance, double share) noexcept nogil
 cdef void count_sweep(Tally* t, const Effects* e) noexcept nogil
-cdef double sampling_share(const Tally* t, const Places* p) noexcept nogil
-cdef void report_tally(Tally* t, Effects* e, Estimate* out) noexcept nogil
+cdef double sampling_share(const Tally* t, const Effects* e) noexcept nogil
+cdef void report_tally(Tally* t, const Effects* e, Estimate* out) noexcept nogil

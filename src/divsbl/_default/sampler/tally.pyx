@@ -3,122 +3,108 @@
 from libc.math cimport exp, sqrt
 from libc.string cimport memcpy, memset
 
-from divsbl._default.sampler.effects cimport RANK
-from divsbl._default.sampler.places cimport gram_column, trace
-from divsbl._default.inference cimport hold_out
+from divsbl._default.background cimport earn_p_nonzero
+from divsbl._default.inference cimport Problem, first_of, measure_fit, size_at
+from divsbl._default.sampler.effects cimport count_in_use, ridge, slot_of
+from divsbl._default.sampler.places cimport pair
+from divsbl._default.survey.spectrum cimport add_variance
 from divsbl._kernels.arena cimport take_doubles
-from divsbl._kernels.blas cimport energy, gemm
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power
 
-# The least squared cosine between a track and an effect that joins it. An effect that could be
-# anywhere has 1 / n with one that is sure of its place.
-cdef double ALIKE = 0.02
-cdef double PURE = 0.25  # a squared cosine; fine mapping drops sets at the same correlation, 0.5
 
-
-cdef void allocate_tally(Tally* t, const Places* p, int N, Arena* arena) noexcept nogil:
+cdef void allocate_tally(Tally* t, const Places* p, Arena* arena) noexcept nogil:
     cdef double count = <double> p.atoms * p.n
     t.mean, t.square = take_doubles(arena, count * p.T), take_doubles(arena, count)
     t.variance, t.gamma = take_doubles(arena, count), take_doubles(arena, count)
-    t.found, t.spreads = take_doubles(arena, p.n), take_doubles(arena, <double> p.n * MOST_EFFECTS)
-    t.tracks = take_doubles(arena, <double> p.n * TRACKS)
-    t.effects = take_doubles(arena, <double> N * TRACKS)
+    t.x, t.x_variance = take_doubles(arena, count * p.T), take_doubles(arena, count)
+    t.found, t.within = take_doubles(arena, p.n), take_doubles(arena, p.m)
 
 
 cdef void clear_tally(Tally* t, const Places* p) noexcept nogil:
     cdef size_t size = sizeof(double) * p.atoms * p.n
-    t.sweeps, t.n_spreads, t.n_tracks, t.noise, t.free = 0, 0, 0, 0, 0
+    t.sweeps, t.noise, t.free, t.v, t.on, t.spread, t.sparse = 0, 0, 0, 0, 0, 0, 0
     memset(t.mean, 0, size * p.T)
     memset(t.square, 0, size)
     memset(t.variance, 0, size)
     memset(t.gamma, 0, size)
+    memset(t.within, 0, sizeof(double) * p.m)
     memset(t.found, 0, sizeof(double) * p.n)
 
 
-cdef void count_places(Tally* t, int n, const double* chance, double share) noexcept nogil:
-    """Add an effect of this sweep, which lies `share` past place j with chance[j]."""
-    cdef double* spread = t.spreads + <Py_ssize_t> t.n_spreads * n
-    cdef int j
-    spread[0] = (1 - share) * chance[0]
-    for j in range(1, n):
-        spread[j] = (1 - share) * chance[j] + share * chance[j - 1]
-    for j in range(n):
-        t.found[j] += spread[j]
-    t.n_spreads += 1
-
-
-cdef void follow_tracks(Tally* t, Py_ssize_t n) noexcept nogil:
-    """Pair this sweep's effects with tracks, the largest overlap first. The rest start new ones."""
-    cdef double[MOST_EFFECTS][TRACKS] overlap
-    cdef int[MOST_EFFECTS] track
-    cdef int k = t.n_spreads, i, j, best_i, best_j
-    cdef double own
-    if k and t.n_tracks:
-        gemm(c"C", c"N", t.n_tracks, k, n, 1, t.tracks, n, t.spreads, n, 0, &overlap[0][0], TRACKS)
-    for i in range(k):
-        track[i] = -1
-    for _ in range(min(k, t.n_tracks)):
-        best_i = best_j = 0
-        for i in range(k):
-            for j in range(t.n_tracks):
-                if overlap[i][j] > overlap[best_i][best_j]:
-                    best_i, best_j = i, j
-        own = energy(n, t.spreads + best_i * n) * energy(n, t.tracks + best_j * n)
-        if power(overlap[best_i][best_j]) > ALIKE * own:
-            track[best_i] = best_j
-            for i in range(k):
-                overlap[i][best_j] = 0
-        memset(overlap[best_i], 0, sizeof(double) * TRACKS)
-    for i in range(k):
-        if track[i] < 0 and t.n_tracks < TRACKS:
-            track[i], t.n_tracks = t.n_tracks, t.n_tracks + 1
-            memset(t.tracks + track[i] * n, 0, sizeof(double) * n)
-        for j in range(n if track[i] >= 0 else 0):
-            t.tracks[j + track[i] * n] += t.spreads[j + i * n]
-    t.n_spreads = 0
-
-
-cdef void purify(Places* p, double* track, double* likeness) noexcept nogil:
-    """Keep only the places that are like a track's likeliest: a set of unrelated ones says nothing.
-
-    `likeness` (n,) is work.
-    """
-    cdef const double* column
-    cdef Py_ssize_t n = p.n, top = 0, a, b, j
-    for j in range(n):
-        top = j if track[j] > track[top] else top
-    memset(likeness, 0, sizeof(double) * n)
-    for a in range(p.atoms):
-        column = gram_column(p, top, a)
-        for b in range(p.scanned):
-            for j in range(n):
-                likeness[j] += power(column[b * n + j])
-    for j in range(n):
-        if p.scanned * likeness[j] < PURE * trace(p, p.own, j) * trace(p, p.own, top):
-            track[j] = 0
-
-
 cdef void count_sweep(Tally* t, const Effects* e) noexcept nogil:
-    """Add the amplitudes of effects that are solved for."""
+    """Add a state whose amplitudes are solved for."""
     cdef const Places* p = &e.places
-    cdef Py_ssize_t count = <Py_ssize_t> p.atoms * p.n, k, at, signal, side, place
+    cdef Py_ssize_t count = <Py_ssize_t> p.atoms * p.n, signal, j
+    cdef double spread = 0, sparse
+    if p.ratio:
+        spread = lay_background(t, e)
+    else:
+        memset(t.x, 0, sizeof(double) * count * p.T)
+        memset(t.x_variance, 0, sizeof(double) * count)
+    sparse = lay_effects(t, e)
+    for signal in range(p.T):
+        for j in range(count):
+            t.mean[j + signal * count] += t.x[j + signal * count]
+            t.square[j] += power(t.x[j + signal * count]) * (1.0 / p.T)
+    for j in range(count):
+        t.variance[j] += max(t.x_variance[j], 0)
+    t.sweeps, t.noise, t.on = t.sweeps + 1, t.noise + e.noise, t.on + (p.ratio > 0)
+    t.spread, t.sparse = t.spread + spread, t.sparse + e.problem.rows - e.free
+    t.free += e.problem.rows - spread - sparse
+
+
+cdef double lay_background(Tally* t, const Effects* e) noexcept nogil:
+    """Fill `x` with its mean, ratio Q, and `x_variance` with what the effects add to its variance.
+
+    Return its degrees of freedom.
+    """
+    cdef const Places* p = &e.places
+    cdef Py_ssize_t n = p.n, count = p.atoms * n, width = e.problem.d.width, a, signal, j, own
+    cdef double ratio = p.ratio, unit = e.noise / width * ratio * ratio, dof = 0, factor
+    cdef const double* Q
+    for a in range(p.atoms):
+        own = pair(a % p.scanned, a % p.scanned) * n
+        for j in range(n):
+            t.x_variance[a * n + j] = unit * (p.own[own + j] - e.S[own + j])
+        for signal in range(p.T):  # the atom i phi meets y as phi meets -i y
+            Q = e.Q + (a * n + signal * p.length if a < p.scanned else (signal + p.T) * p.length)
+            factor = ratio if a < p.scanned else -ratio
+            for j in range(n):
+                t.x[a * n + j + signal * count] = factor * Q[j]
+    for j in range(p.spectrum.rank):
+        t.within[j] += e.noise * ratio * power(p.root[j * width])
+        dof += 1 - power(p.root[j * width])
+    t.v += e.noise * ratio
+    return dof
+
+
+cdef double lay_effects(Tally* t, const Effects* e) noexcept nogil:
+    """Add them to `x` and `x_variance`, and return the degrees of freedom that they add."""
+    cdef const Places* p = &e.places
+    cdef Py_ssize_t count = <Py_ssize_t> p.atoms * p.n, width = e.problem.d.width
+    cdef Py_ssize_t k, at, signal, side, place, i
     cdef bint is_drawn = e.problem.nonnegative
-    cdef double share, weight, value
-    t.sweeps, t.noise, t.free = t.sweeps + 1, t.noise + e.noise, t.free + e.free
-    follow_tracks(t, p.n)
-    for k in range(e.count * p.atoms):
+    cdef double share, weight, gain, variance, dof = 0, kept, whole
+    cdef const double* atom
+    for k in range(count_in_use(e)):
         effect = e.each[k // p.atoms]
         place = <Py_ssize_t> effect.position
-        share = effect.position - place
+        share, gain = effect.position - place, 1 - ridge(e, k) * e.variance[k] * width / e.noise
+        # The background makes up for part of any error in the amplitude.
+        variance = 0 if is_drawn else e.variance[k] - 2 * p.ratio * gain * e.noise / width
         for side in range(2 if share else 1):
             at, weight = k % p.atoms * p.n + place + side, share if side else 1 - share
             for signal in range(p.T):
-                value = weight * (effect.amplitude if is_drawn else e.mean[k + signal * RANK])
-                t.mean[at + signal * count] += value
-                t.square[at] += value * value / p.T
-            t.variance[at] += 0 if is_drawn else weight * weight * e.variance[k]
-            t.gamma[at] += weight * weight * exp(effect.level) / e.problem.d.width
+                t.x[at + signal * count] += weight * (
+                    effect.amplitude if is_drawn else e.mean[k + signal * e.ld])
+            t.x_variance[at] += weight * weight * variance
+            t.gamma[at] += weight * weight * exp(effect.level) / width
+        atom, kept, whole = e.A + slot_of(e, k) * p.m, 0, 1e-300
+        for i in range(p.m):
+            kept, whole = kept + power(p.root[i] * atom[i]), whole + power(atom[i])
+        dof += gain * kept / whole / width
+    return dof
 
 
 cdef double scatter(const Tally* t, const Places* p, Py_ssize_t atom) noexcept nogil:
@@ -132,51 +118,53 @@ cdef double scatter(const Tally* t, const Places* p, Py_ssize_t atom) noexcept n
     return max(t.square[atom] / t.sweeps - total / p.T, 0)
 
 
-cdef double sampling_share(const Tally* t, const Places* p) noexcept nogil:
+cdef double sampling_share(const Tally* t, const Effects* e) noexcept nogil:
     """The share of the posterior variance that only more sweeps can average away."""
+    cdef const Places* p = &e.places
     cdef double between = 0, within = 1e-300
-    cdef Py_ssize_t atom
+    cdef Py_ssize_t atom, i
     for atom in range(<Py_ssize_t> p.atoms * p.n):
         between, within = between + scatter(t, p, atom), within + t.variance[atom] / t.sweeps
+    if t.on:
+        for i in range(p.spectrum.rank):
+            within += t.within[i] / t.sweeps
     return between / (between + within)
 
 
-cdef void report_tally(Tally* t, Effects* e, Estimate* out) noexcept nogil:
-    """Fill all of `out` but the evidence. Cost: O(MNT)."""
+cdef void report_tally(Tally* t, const Effects* e, Estimate* out) noexcept nogil:
+    """Fill all of `out` but the evidence and the effects' places. Cost: O(MNT)."""
     cdef const Places* p = &e.places
-    cdef const Dictionary* d = e.problem.d
-    cdef int count = p.atoms * p.n
-    cdef Py_ssize_t N = d.N, atom, signal, i, j, place, first, size
+    cdef const Problem* problem = e.problem
+    cdef const Dictionary* d = problem.d
+    cdef Py_ssize_t N = d.N, count = p.atoms * p.n, atom, signal, j, place
     cdef double complex value
     # One effect as faint as the noise could be anywhere, also where the chain never went.
-    cdef double hidden = t.noise / (t.sweeps * count * sqrt(e.problem.draws))
+    cdef double hidden = t.noise / (count * p.seen * sqrt(problem.draws))
     memset(out.mean, 0, sizeof(double) * N * p.T * d.width)
     memset(out.variance, 0, sizeof(double) * N)
-    memset(out.gamma, 0, sizeof(double) * N)
+    if t.on:
+        add_variance(p.spectrum, problem, t.within, t.v, out.variance)
+    for j in range(N):
+        out.variance[j] /= t.sweeps
+        out.gamma[j] = t.v / t.sweeps * power(size_at(problem, j))
     for atom in range(count):
         j = p.column[atom]
         if j < 0:
             continue
         out.variance[j] += power(p.factor[atom]) * (
-            hidden + t.variance[atom] / t.sweeps + scatter(t, p, atom))
-        out.gamma[j] += power(p.factor[atom]) * (hidden + t.gamma[atom] / t.sweeps)
-        for signal in range(p.T if t.square[atom] else 0):
+            (hidden + t.variance[atom]) / t.sweeps + scatter(t, p, atom))
+        out.gamma[j] += power(p.factor[atom]) * (hidden + t.gamma[atom]) / t.sweeps
+        for signal in range(p.T):
             value = p.factor[atom] * (t.mean[atom + signal * count] / t.sweeps)
             out.mean[(j + signal * N) * d.width] += value.real
             if d.width == 2:
                 out.mean[2 * (j + signal * N) + 1] += value.imag
     memcpy(out.site, out.gamma, sizeof(double) * N)
-    for i in range(t.n_tracks):
-        purify(&e.places, t.tracks + i * p.n, t.spreads)
     for place in range(p.n):
-        first, size = p.column[place], d.start[place + 1] - d.start[place] if d.grouped else 1
-        for j in range(first, first + size):
+        for j in range(first_of(d, place), first_of(d, place + 1)):
             out.p_nonzero[j] = min(t.found[place] / t.sweeps, 1)
-            for i in range(t.n_tracks):
-                t.effects[j + i * N] = t.tracks[place + i * p.n] / t.sweeps
-    memcpy(e.work, p.y, sizeof(double) * p.m * p.T)
-    gemm(c"N", c"N", p.m, p.T, count, -1.0 / t.sweeps, p.A, p.m, t.mean, count, 1, e.work, p.m)
-    out.misfit = energy(<Py_ssize_t> p.m * p.T, e.work) / p.T
+    if t.on:
+        earn_p_nonzero(problem, t.on / t.sweeps, out)
+    out.model = "dense" if t.spread > t.sparse else "few"
     out.noise, out.free = t.noise / t.sweeps, t.free / t.sweeps
-    hold_out(e.problem, e.work, out)
-    out.effects, out.n_effects = t.effects, t.n_tracks
+    measure_fit(problem, out)

@@ -8,8 +8,9 @@ cdef struct Aliases:
     bint has_shared    # some effect was, and
     int* label         # (N,) is the same for the columns that share one
     int* bucket        # (2N,) a hash table's heads, and then its links
-    double* work       # (M + N,) numbers: a random vector, and its products with the columns
+    double* keys       # (N,) numbers: a random vector's products with the columns
 
 
 cdef void allocate_aliases(Aliases* a, const Problem* problem, Arena* arena) noexcept nogil
+cdef void find_aliases(Aliases* a, Problem* problem) noexcept nogil
 cdef void share_aliases(Aliases* a, const Problem* problem, Estimate* e) noexcept nogil

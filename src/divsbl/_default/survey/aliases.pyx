@@ -15,6 +15,7 @@ from divsbl._kernels.arena cimport take, take_doubles
 from divsbl._kernels.design cimport Dictionary
 from divsbl._kernels.scalars cimport power, zdouble
 
+cdef double SPLIT = 0.9   # an effect with under this share of its power in its parts is spread out
 cdef double APART = 1e-6  # the angle between parallel columns that were stored in single precision
 
 
@@ -24,23 +25,30 @@ cdef void allocate_aliases(Aliases* a, const Problem* problem, Arena* arena) noe
         a.next = <int*> take(arena, d.N, sizeof(int))
         a.label = <int*> take(arena, d.N, sizeof(int))
         a.bucket = <int*> take(arena, 2.0 * d.N, sizeof(int))
-        a.work = take_doubles(arena, (<double> d.M + d.N) * d.width)
+        a.keys = take_doubles(arena, <double> d.N * d.width)
 
 
-cdef void find_aliases(Aliases* a, const Dictionary* d) noexcept nogil:
-    """Parallel columns have the same |product| with a random vector. Cost: one product with Phi."""
-    cdef double* key = a.work + <Py_ssize_t> d.M * d.width
+cdef void find_aliases(Aliases* a, Problem* problem) noexcept nogil:
+    """Set `parallel`, once. Such columns have the same |product| with a random vector.
+
+    Cost: one product with Phi.
+    """
+    cdef const Dictionary* d = problem.d
+    cdef double* work = problem.work
+    cdef double* key = a.keys
     cdef uint64_t stream = 0
     cdef int i, j
+    if a.is_found or d.Phi == NULL or d.grouped and d.n_blocks < d.N:
+        return
     for i in range(d.M * d.width):
-        a.work[i] = uniform(&stream) - 0.5
-    multiply(d, <const double*> d.Phi, d.N, a.work, key)
+        work[i] = uniform(&stream) - 0.5
+    multiply(d, <const double*> d.Phi, d.N, work, key)
     memset(a.bucket, -1, sizeof(int) * d.N)
     for j in range(d.N):
         key[j] = (fabs(key[j]) if d.width == 1 else sqrt(power((<zdouble*> key)[j]))) / APART
         i = find_parallel(a, d, key, j)
         if i >= 0:
-            a.next[j], a.next[i] = a.next[i], j
+            a.next[j], a.next[i], problem.parallel = a.next[i], j, a.next
         else:
             i = <int64_t> key[j] % d.N
             a.next[j], a.bucket[d.N + j], a.bucket[i] = j, a.bucket[i], j
@@ -66,10 +74,8 @@ cdef void share_aliases(Aliases* a, const Problem* problem, Estimate* e) noexcep
     cdef double expected = 0
     cdef int j
     a.has_shared = False
-    if d.Phi == NULL or d.grouped and d.n_blocks < d.N:
+    if problem.parallel == NULL:
         return
-    if not a.is_found:
-        find_aliases(a, d)
     for j in range(d.N):
         a.label[j] = j
         expected += e.p_nonzero[j] if a.next[j] == j else 0.5 * e.p_nonzero[j]
@@ -88,7 +94,7 @@ cdef bint is_told_apart(const Aliases* a, const Problem* problem, const Estimate
         if problem.nonnegative and inner(problem.d, first, j).real < 0:
             return True
         for side in range(max(j - 1, 0), min(j + 2, problem.d.N) if problem.ordered else 0):
-            if a.next[side] == side and e.p_nonzero[side] > 0.5 and e.n_effects == 0:
+            if a.next[side] == side and e.p_nonzero[side] > 0.5 and e.n_effects < 0:
                 return True
         j = a.next[j]
         if j == first:
@@ -120,6 +126,8 @@ cdef void share(Aliases* a, const Problem* problem, Estimate* e, int first) noex
             j = a.next[j]
     # An estimate that had split the effect already has counted the doubt about its column, and
     # may not have seen that the columns' sum is surely nonzero.
+    if e.n_effects < 0 and parts < SPLIT * whole:  # EP's sites say nothing of their sum
+        variance = min(variance, error)
     variance = max(variance - max(whole - parts, 0), min(variance, error))
     chance = max(chance, 1 / (1 + d.N * exp(0.5 * d.width * problem.draws * (1 - whole / error))))
     for _ in range(count):

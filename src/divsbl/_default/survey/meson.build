@@ -3,7 +3,7 @@ py.install_sources(
   subdir: 'divsbl/_default/survey',
 )
 
-foreach name : ['aliases', 'scales', 'span']
+foreach name : ['aliases', 'closeness', 'scales', 'span', 'spectrum']
   py.extension_module(
     name, name + '.pyx', dependencies: dependencies, install: true,
     subdir: 'divsbl/_default/survey',

@@ -1,0 +1,5 @@
+from divsbl._default.search cimport Search
+
+
+cdef double handicap(const Search* c) noexcept nogil
+cdef void compare(Search* c) noexcept nogil

@@ -135,6 +135,19 @@ def genetic_error(seed):
     return nmse(X @ divsbl.solve(X, y).x, X @ x)
 
 
+def polygenic(seed):
+    """Three large effects beside 400 small ones. Also gives the variances of x and the noise."""
+    X, _, x = genotypes(seed, 300, 400, 0.3)
+    rng, small = np.random.default_rng([seed, 1]), 0.4 / 400
+    gamma, x = x * x + small, x + rng.normal(0, np.sqrt(small), 400)
+    return X, X @ x + rng.normal(0, np.sqrt(0.3), 300), x, gamma, 0.3
+
+
+def polygenic_error(seed):
+    X, y, x, *_ = polygenic(seed)
+    return nmse(X @ divsbl.solve(X, y).x, X @ x)
+
+
 def library_error(seed):
     """NMSE of four abundances among 80 smooth spectra in no order, at 40 dB."""
     rng = np.random.default_rng(seed)
@@ -151,5 +164,6 @@ KINDS = {
     "activity": Kind(activity_error),
     "eeg-dipoles": Kind(eeg_error),
     "fine-mapping": Kind(genetic_error),
+    "polygenic": Kind(polygenic_error, 10),
     "spectral-library": Kind(library_error),
 }

@@ -76,6 +76,11 @@ def with_rows_sorted(p, _):
     return divsbl.solve(p.Phi[order], p.y[order], **p.options).x
 
 
+def with_columns_shuffled(p, _):
+    order = np.random.default_rng(0).permutation(N)
+    return divsbl.solve(p.Phi[:, order], p.y, **p.options).x[np.argsort(order)]
+
+
 def in_a_complex_type(p, _):
     return divsbl.solve(p.Phi, p.y + 0j, **p.options).x
 
@@ -110,6 +115,7 @@ CHANGES = {
     in_other_units: set(),
     with_another_phase: {"binary", "nonnegative"},
     with_rows_sorted: set(),
+    with_columns_shuffled: OPTIONS.keys() - {"unordered"},
     in_a_complex_type: {"binary"},
     in_single_precision: set(),
     as_a_sparse_array: set(),

@@ -3,7 +3,7 @@
 from divsbl._default cimport signs
 from divsbl._default.ep.attempts cimport COLD, GUIDED
 from divsbl._default.inference cimport GAUSSIAN, GAUSSIAN_OR_ROBUST, ROBUST, TIE, Noise
-from divsbl._default.sampler.stages cimport BACKGROUND, BEST, EMPTY
+from divsbl._default.sampler.stages cimport BACKGROUND, BEST, EMPTY, GREEDY
 from divsbl._default.search cimport Sign
 from divsbl._default.survey.scales cimport Scale
 from divsbl._default.survey.spectrum cimport BEND, OFFSET, WALK, WHITE
@@ -60,3 +60,4 @@ cdef void list_sampling(Search* c) noexcept nogil:
         add_background(c, signs.is_in_doubt, WHITE, scales + k)
         add_chain(c, signs.is_in_doubt, BACKGROUND, scales + k)
     add_chain(c, signs.is_in_doubt, EMPTY, NULL)
+    add_chain(c, signs.has_many_effects, GREEDY, NULL)

@@ -2,6 +2,7 @@ from divsbl._default.search cimport Search
 
 
 cdef bint may_be_dense(Search* c) noexcept nogil
+cdef bint has_many_effects(Search* c) noexcept nogil
 cdef bint is_settled(Search* c) noexcept nogil
 cdef bint has_close_columns(Search* c) noexcept nogil
 cdef bint has_many_sources(Search* c) noexcept nogil

@@ -1,6 +1,7 @@
 """The signs on which the policy decides whether a trial could beat the best fit so far."""
 
 from libc.math cimport INFINITY, log
+from libc.string cimport strcmp
 
 from divsbl._default.inference cimport (
     GAUSSIAN, GAUSSIAN_OR_ROBUST, ROBUST, TIE, Estimate, Problem, errors_of, is_underfit, power_at,
@@ -8,6 +9,7 @@ from divsbl._default.inference cimport (
 )
 from divsbl._default.outliers cimport has_heavy_tails
 from divsbl._default.powers cimport count_sources
+from divsbl._default.sampler.stages cimport EMPTY
 from divsbl._default.search cimport Record, Trial
 from divsbl._default.survey.closeness cimport closest, typical_closeness
 from divsbl._default.survey.columns cimport column_of, multiply
@@ -132,6 +134,19 @@ cdef bint is_in_doubt(Search* c) noexcept nogil:
         c.is_in_doubt = doubts_ep(c)
     c.asked = c.current
     return c.is_in_doubt and not is_repeat(c)
+
+
+cdef bint has_many_effects(Search* c) noexcept nogil:
+    """Whether EP circled, and a background has won where the chain from x = 0 gave up."""
+    cdef const Trial* trial
+    cdef bint has_circled = False
+    cdef int i
+    for i in range(c.n_records):
+        trial = &c.trials[c.records[i].trial]
+        if trial.inference.state == &c.parts.sampler and trial.variant == EMPTY:
+            return False
+        has_circled |= c.records[i].evidence == -INFINITY
+    return has_circled and strcmp(c.best.model, "dense") == 0 and is_in_doubt(c)
 
 
 cdef bint doubts_ep(Search* c) noexcept nogil:

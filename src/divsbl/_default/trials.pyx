@@ -96,7 +96,7 @@ cdef void add_ridge(Search* c, Sign sign) noexcept nogil:
     """The background alone under Gaussian noise, whatever the best fit's likelihood."""
     if has_background(c):
         add(c, sign, background_inference(&c.parts.background, &c.survey.spectrum), WHITE,
-            c.survey.scales.plain, 0, RIVAL)
+            c.survey.scales.plain, TIE, RIVAL)
 
 
 cdef void add_chain(Search* c, Sign sign, Origin origin, const Scale* scale) noexcept nogil:

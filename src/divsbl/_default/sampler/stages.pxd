@@ -8,6 +8,7 @@ from divsbl._kernels.design cimport Dictionary
 
 cdef enum Origin:  # where a chain starts
     EMPTY        # from x = 0, with no background
+    GREEDY       # the same, but it goes on however many effects it finds
     BACKGROUND   # from the background alone
     BEST         # from the effects of the best fit so far
 

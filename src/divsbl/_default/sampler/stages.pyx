@@ -16,12 +16,14 @@ from divsbl._default.sampler.chain cimport (
     log_joint, move_pair, relocate, remember, start_chain
 )
 from divsbl._default.sampler.effects cimport Effects, refactor, remove_effect
-from divsbl._default.sampler.places cimport MOST_ATOMS, count_atoms
+from divsbl._default.sampler.places cimport MOST_ATOMS, count_atoms, weigh_rows
 from divsbl._default.sampler.signs cimport is_crowded, leaves_noise
 from divsbl._default.sampler.tally cimport (
     allocate_tally, clear_tally, count_sweep, report_tally, sampling_share
 )
-from divsbl._default.sampler.tracks cimport allocate_tracks, follow, keep_tracks
+from divsbl._default.sampler.tracks cimport (
+    SWEEPS, allocate_tracks, follow, keep_tracks, note_places
+)
 from divsbl._default.survey.spectrum cimport WHITE, allocate_spectrum, load_spectrum
 from divsbl._kernels.arena cimport Arena
 from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
@@ -29,7 +31,6 @@ from divsbl._kernels.status cimport BREAKDOWN, CONVERGED, OK, Status
 cdef int VISITS = 16  # effects that are drawn again in one sweep; more take turns
 cdef int LOOK_AHEAD = 3  # effects added against their odds: several may only pay together
 cdef int PATIENCE = 15  # sweeps without a new height that end the warm-up
-cdef int SWEEPS = 200  # leave a few percent of the posterior variance as sampling error
 cdef double HEAT = 30  # the noise is multiplied by this, and brought back in COOLING sweeps
 cdef int COOLING = 100
 cdef int ROUNDS = 2  # of annealing: a third gained nothing on spectral libraries
@@ -68,7 +69,7 @@ cdef Status start(void* state, const Problem* problem, int origin,
                   const Estimate* best) noexcept nogil:
     """A Gaussian background cannot keep to x >= 0. In one row, every column is like any other."""
     cdef Sampler* s = <Sampler*> state
-    cdef bint has_background = origin != EMPTY and not problem.nonnegative
+    cdef bint has_background = origin in (BACKGROUND, BEST) and not problem.nonnegative
     if problem.rows < 2 or has_background and not load_spectrum(s.spectrum, problem, WHITE):
         return BREAKDOWN
     start_chain(&s.chain, restate(s, problem), s.spectrum if has_background else NULL,
@@ -76,6 +77,8 @@ cdef Status start(void* state, const Problem* problem, int origin,
     if origin == BACKGROUND:
         draw_background(&s.chain, True)
         end_sweep(&s.chain)
+    if best and best.effects == s.tracks.kept:
+        s.tracks.kept, s.tracks.spare = s.tracks.spare, s.tracks.kept
     s.origin, s.highest, s.is_final = <Origin> origin, -INFINITY, False
     enter(s, WARMING if origin == BEST else GROWING)
     return OK
@@ -236,6 +239,7 @@ cdef Status sample(Sampler* s) noexcept nogil:
         s.evidence += (c.entropy + UNCOUNTED) * c.effects.count / count_visits(c)
     count_in_place(s, c.effects.count - count_visits(c))
     close_sweep(c)
+    note_places(&s.tracks, &c.effects, s.tally.sweeps)
     count_sweep(&s.tally, &c.effects)
     s.evidence += log_joint(c) + below_the_floor(c)
     s.crowded += is_crowded(&c.effects)
@@ -258,9 +262,12 @@ cdef void report(void* state, Estimate* out) noexcept nogil:
     cdef Effects* e = &s.chain.effects
     cdef bint is_early = s.tally.sweeps == 0
     if is_early:
+        note_places(&s.tracks, e, 0)
         count_sweep(&s.tally, e)
         count_in_place(s, e.count)
     report_tally(&s.tally, e, out)
+    if e.places.ratio:  # places are alike by their own columns. A chain with a background is done.
+        weigh_rows(&e.places, e.problem, 0)
     out.effects, out.n_effects = s.tracks.kept, keep_tracks(&s.tracks, &e.places, s.tally.sweeps)
     out.evidence = log_joint(&s.chain) if is_early else s.evidence / s.tally.sweeps
     out.sparsity = 0

@@ -1,6 +1,6 @@
 """The chain's effects have no names. A track gathers those that look for the same places."""
 
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from divsbl._default.sampler.places cimport gram_column, trace
 from divsbl._kernels.arena cimport take, take_doubles
@@ -19,6 +19,9 @@ cdef void allocate_tracks(Tracks* t, const Effects* e, Arena* arena) noexcept no
     cdef double n = e.places.n
     t.most = min(e.ld, MOST_ATOMS_IN_USE) // e.places.atoms + SPARE_TRACKS
     t.each, t.kept = take_doubles(arena, n * t.most), take_doubles(arena, n * t.most)
+    t.spare = take_doubles(arena, n * t.most)
+    t.draws = <int*> take(arena, <double> t.most * SWEEPS, sizeof(int))
+    t.unclaimed = <int*> take(arena, <double> t.most * SWEEPS, sizeof(int))
     t.places, t.work = <int*> take(arena, n, sizeof(int)), take_doubles(arena, n)
 
 
@@ -47,31 +50,74 @@ cdef void follow(Tracks* t, Py_ssize_t n, const double* spread, int sweep) noexc
     t.energy[chosen], t.sweep[chosen] = energy(n, t.each + chosen * n), sweep
 
 
+cdef void note_places(Tracks* t, const Effects* e, int sweep) noexcept nogil:
+    cdef int* places = t.draws + sweep * t.most
+    cdef int i
+    for i in range(e.count):
+        places[i] = <int> (e.each[i].position + 0.5)
+    places[e.count] = -1
+
+
+cdef double claim_draws(Tracks* t, const double* track, const double* is_alike,
+                        int sweeps) noexcept nogil:
+    """The share of the sweeps that have an effect left for this track, which it takes from them."""
+    cdef int claimed = 0, sweep
+    cdef int* place
+    cdef int* chosen
+    for sweep in range(sweeps):
+        place, chosen = t.unclaimed + sweep * t.most, NULL
+        while place[0] >= 0:
+            if is_alike[place[0]] and (chosen == NULL or track[place[0]] > track[chosen[0]]):
+                chosen = place
+            place += 1
+        if chosen:
+            place -= 1
+            chosen[0] = place[0]
+            place[0], claimed = -1, claimed + 1
+    return <double> claimed / sweeps
+
+
 cdef int keep_tracks(Tracks* t, Places* p, int sweeps) noexcept nogil:
     """Fill `kept` with probabilities, and return how many tracks it holds.
 
     Each keeps only the places that are like its likeliest: a set of unrelated ones says nothing.
-    An effect that moved far among such places has left several tracks, which are joined.
+    An effect that moved far among such places has left several tracks, which are joined. A
+    track's total is the share of the sweeps that have an effect left for it.
     """
     cdef Py_ssize_t n = p.n, count = 0, i, later, j
     cdef double* track
     cdef double* other
+    cdef double share
+    memcpy(t.unclaimed, t.draws, sizeof(int) * t.most * sweeps)
     for j in range(n * t.count):
         t.kept[j] = t.each[j] / sweeps
     for i in range(t.count):
         track = t.kept + i * n
+        bring_heaviest_forward(n, t.count - i, track)
         if mass(n, track) < FLEETING:
-            continue
+            break
         mark_alike(p, track, t.work)
         for later in range(i + 1, t.count):
             other = t.kept + later * n
             if dot(n, track, t.work) + dot(n, other, t.work) < 1 + FLEETING:
                 for j in range(n):
                     track[j], other[j] = track[j] + t.work[j] * other[j], (1 - t.work[j]) * other[j]
+        share = claim_draws(t, track, t.work, sweeps) / dot(n, track, t.work)
         for j in range(n):
-            t.kept[j + count * n] = track[j] * t.work[j]
+            t.kept[j + count * n] = share * track[j] * t.work[j]
         count += 1
     return count
+
+
+cdef void bring_heaviest_forward(Py_ssize_t n, Py_ssize_t count, double* tracks) noexcept nogil:
+    cdef double most = 0, total
+    cdef Py_ssize_t heaviest = 0, i
+    for i in range(count):
+        total = mass(n, tracks + i * n)
+        if total > most:
+            most, heaviest = total, i
+    for i in range(n):
+        tracks[i], tracks[i + heaviest * n] = tracks[i + heaviest * n], tracks[i]
 
 
 cdef double mass(Py_ssize_t n, const double* track) noexcept nogil:

@@ -20,6 +20,12 @@ def test_awkward_input_gets_the_right_answer(case):
     assert error < 1.3 * right + 1e-6
 
 
+@pytest.mark.parametrize("seed", [124, 157, 170, 180])
+def test_effects_that_cancel_under_a_large_mean_are_found(seed):
+    error, centred = awkward.large_mean(np.random.default_rng(seed))
+    assert error < 2 * centred
+
+
 def test_a_line_through_years():
     t = np.arange(2000, 2021.0)
     assert_allclose(divsbl.solve(np.c_[np.ones(21), t], t - 2010).x, [-2010, 1], rtol=1e-6)
@@ -117,6 +123,12 @@ def test_any_problem_is_solved_about_as_well_as_by_least_squares_or_ridge():
         covered.append(np.sum((fit.x - x) ** 2) <= 10 * np.sum(fit.std**2) + 1e-6 * x @ x)
     assert np.mean(as_good) >= 0.98
     assert np.mean(covered) >= 0.95
+
+
+@pytest.mark.parametrize("seed", [10_698, 11_160, 11_387])
+def test_a_chain_that_finds_x_late_forgets_its_earlier_sweeps(seed):
+    Phi, y, x = draw_problem(np.random.default_rng(seed))
+    assert nmse(divsbl.solve(Phi, y).x, x) < 1e-6
 
 
 @pytest.mark.parametrize("rank", [200, 12], ids=["identity", "low-rank"])

@@ -228,6 +228,25 @@ def test_codes_in_an_integer_y_are_outliers(M):
     assert nmse(fit.x, x) < 5e-3
 
 
+def test_rounded_readings_keep_their_outliers():
+    for rng in map(np.random.default_rng, range(5)):
+        Phi, x = rng.standard_normal((200, 10)), rng.standard_normal(10) / 3
+        errors = np.where(np.arange(200) % 12, 0, rng.choice([-0.8, 0.8], 200))
+        fit = divsbl.solve(Phi, (Phi @ x + rng.normal(0, 0.05, 200) + errors).round(1))
+        assert np.array_equal(fit.p_outlier > 0.99, errors != 0)
+
+
+def test_outliers_among_near_parallel_columns_leave_a_few_effects():
+    Phi, errors = np.exp(-((np.linspace(0, 120, 60)[:, None] - np.arange(120)) ** 2) / 50), []
+    for rng in map(np.random.default_rng, range(8)):
+        clean = Phi[:, [15, 45, 75, 105]] @ rng.uniform(1, 2, 4)
+        y = np.where(rng.permutation(60) < 6, -999, clean + 0.01 * rng.standard_normal(60))
+        fit = divsbl.solve(Phi, y)
+        errors.append(nmse(Phi @ fit.x, clean))
+        assert len(fit.credible_sets()) == 4
+    assert max(errors) < 1e-4
+
+
 @pytest.mark.parametrize("mean", [0.1, 1, 4])
 def test_counts_have_no_outliers(mean):
     for rng in map(np.random.default_rng, range(10)):

@@ -75,10 +75,11 @@ cdef struct Estimate:
     double* error        # (M, T) of each entry of y, when its row is left out of the fit
     bint is_coherent     # near-parallel columns, or a Phi far from well conditioned, were seen
     # These may be left alone: `choose` clears them before each start.
-    Noise likelihood     # GAUSSIAN, or the one that filled the next four
+    Noise likelihood     # GAUSSIAN, or the one that filled the next five
     double* row_noise    # (M,) white noise of these variances,
     double* row_y        # (M, T) on these values of y, gives about the same posterior
-    double row_evidence  # and an evidence that is lower by this
+    double row_evidence  # and an evidence that is lower by this,
+    double row_reach     # for any x whose predictions have moved by under this mean square
     double* p_outlier    # (M, T), if ROBUST
     double idle          # rows that it found to hold nothing new, beyond those already known
     double unexplained   # the typical tau: about the error in predicting a held-out row

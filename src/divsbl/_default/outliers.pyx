@@ -13,7 +13,7 @@ from divsbl._kernels.vectors cimport ascending
 # Times the Gaussian's mean |error|^3. Chance passes it in one problem of 16 with 80 rows, and
 # hardly ever with 500. Below it a robust fit gains a few percent at most.
 cdef double HEAVY = 1.1
-cdef double TIED = 15      # a y in which one pair in this many is equal is as coarse as it is wide,
+cdef double TIED = 12      # a y in which one pair in this many is equal is as coarse as it is wide,
 cdef double COARSEST = 3   # and none is coarser than this many times that
 cdef double WORSE = 1      # standard deviations by which a robust fit may predict worse
 cdef double GROSS = 10     # times the usual error: past this, an error's size says no more
@@ -75,7 +75,7 @@ cdef double coarseness(Errors e, double* work) noexcept nogil:
     for i in range(e.n):
         work[others] = power(work[i] - middle)
         others += work[others] >= ROUNDING
-    return power(min(TIED * ties, COARSEST)) * median(others, work) if others else 0
+    return power(min(power(TIED * ties), COARSEST)) * median(others, work) if others else 0
 
 
 cdef bint predicts_worse(Errors robust, Errors white, bint keeps_mean, double* work) noexcept nogil:

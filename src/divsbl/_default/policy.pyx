@@ -24,7 +24,7 @@ cdef void list_trials(Search* c) noexcept nogil:
     c.first_ep = c.n_trials
     list_ep(c, NULL, signs.trusts_faint_columns, noise, 0)
     add_scattered(c, signs.doubts_runs, noise)
-    list_sampling(c)
+    list_sampling(c, is_white and not c.problem.nonnegative)
     if is_white:
         add_background(c, signs.may_be_smooth, OFFSET, c.survey.scales.plain)
         add_background(c, signs.may_be_smooth, WALK, c.survey.scales.plain)
@@ -33,7 +33,7 @@ cdef void list_trials(Search* c) noexcept nogil:
     c.first_other = c.n_trials
     if noise == GAUSSIAN_OR_ROBUST:
         list_ep(c, signs.leaves_outliers, signs.leaves_outliers, ROBUST, TIE)
-        list_sampling(c)
+        list_sampling(c, False)
     if noise == ROBUST:  # its case of no outliers, which its start from the median can miss
         add_ep(c, signs.writes_off_much, GAUSSIAN, COLD, NULL, TIE)
         add_ridge(c, signs.may_be_dense)
@@ -51,13 +51,17 @@ cdef void list_ep(Search* c, Sign first, Sign later, Noise noise, double handica
             add_dense(c, signs.has_guide, noise, scales + k, handicap)
 
 
-cdef void list_sampling(Search* c) noexcept nogil:
+cdef void list_sampling(Search* c, bint is_white) noexcept nogil:
     """Effects on a background, from each start. Where no column is faint, in the caller's units."""
     cdef int count = c.survey.scales.count, k
     cdef const Scale* scales = c.survey.scales.plain if count == 1 else &c.survey.scales.each[0]
     for k in range(count):
+        add_background(c, signs.is_dense_but_random, WHITE, scales + k)
+    for k in range(count):
         add_chain(c, signs.is_in_doubt, BEST, scales + k)
         add_background(c, signs.is_in_doubt, WHITE, scales + k)
         add_chain(c, signs.is_in_doubt, BACKGROUND, scales + k)
+        if is_white:
+            add_ep(c, signs.hides_in_background, GAUSSIAN, GUIDED, scales + k, TIE)
     add_chain(c, signs.is_in_doubt, EMPTY, NULL)
     add_chain(c, signs.has_many_effects, GREEDY, NULL)

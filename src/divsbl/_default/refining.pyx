@@ -39,7 +39,7 @@ cdef void adopt_sites(Search* c) noexcept nogil:
     cdef Py_ssize_t M = c.problem.d.M, size = M * c.problem.T
     out.evidence = -INFINITY if has_strayed(c) else out.evidence + site_evidence(c)
     measure_fit(&c.problem, out)
-    out.likelihood, out.noise = c.best.likelihood, c.best.noise
+    out.likelihood, out.noise, out.row_reach = c.best.likelihood, c.best.noise, c.best.row_reach
     out.misfit, out.free, out.row_evidence = c.best.misfit, c.best.free, c.best.row_evidence
     memcpy(out.row_noise, c.best.row_noise, sizeof(double) * M)
     memcpy(out.row_y, c.best.row_y, sizeof(double) * size * c.problem.d.width)
@@ -47,14 +47,11 @@ cdef void adopt_sites(Search* c) noexcept nogil:
 
 
 cdef bint has_strayed(Search* c) noexcept nogil:
-    """Whether the trial predicts otherwise than the best fit, by more than the noise.
-
-    The sites are then no longer like their likelihood.
-    """
+    """Whether the trial predicts otherwise than the best fit, beyond the reach of its sites."""
     cdef Py_ssize_t size = <Py_ssize_t> c.problem.d.M * c.problem.T, i
     cdef double shift = 0
     fill_residual(&c.problem, c.best.mean, c.problem.work)
     fill_residual(&c.problem, c.trial.mean, c.trial.error)
     for i in range(size * c.problem.d.width):
         shift += power(c.trial.error[i] - c.problem.work[i])
-    return shift > size * c.best.noise and c.best.evidence > -INFINITY
+    return shift > size * c.best.row_reach and c.best.evidence > -INFINITY

@@ -3,6 +3,8 @@ from divsbl._default.search cimport Search
 
 cdef bint may_be_dense(Search* c) noexcept nogil
 cdef bint has_many_effects(Search* c) noexcept nogil
+cdef bint is_dense_but_random(Search* c) noexcept nogil
+cdef bint hides_in_background(Search* c) noexcept nogil
 cdef bint is_settled(Search* c) noexcept nogil
 cdef bint has_close_columns(Search* c) noexcept nogil
 cdef bint has_many_sources(Search* c) noexcept nogil

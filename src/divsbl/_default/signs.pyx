@@ -1,12 +1,13 @@
 """The signs on which the policy decides whether a trial could beat the best fit so far."""
 
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, log, pow
 from libc.string cimport strcmp
 
 from divsbl._default.inference cimport (
     GAUSSIAN, GAUSSIAN_OR_ROBUST, ROBUST, TIE, Estimate, Problem, errors_of, is_underfit, power_at,
     size_at
 )
+from divsbl._default.linear.step cimport mixes_well
 from divsbl._default.outliers cimport has_heavy_tails
 from divsbl._default.powers cimport count_sources
 from divsbl._default.sampler.stages cimport EMPTY
@@ -26,6 +27,7 @@ cdef double FLATTERY = 50    # and more on coherent columns, where a wrong suppo
 cdef double FEW = 16         # degrees of freedom that cost the sampler no more than EP took
 cdef double LARGE = 200      # rows and columns, from which a few effects cost less than EP
 cdef double LINKED = 6       # times log(N) / M, of which chance gives a closest column 2
+cdef double RANDOM = 2.5     # the same, for columns that are taken as random
 cdef int SLOW = 100          # iterations
 cdef int SNAPSHOTS = 8       # the fewest for a covariance
 cdef int WINDOWS = 8         # in which to look for a trend
@@ -70,9 +72,17 @@ cdef bint is_settled(Search* c) noexcept nogil:
 cdef bint has_close_columns(Search* c) noexcept nogil:
     """Whether most columns have a nearly parallel one, or in a large Phi a linked one."""
     cdef const Dictionary* d = c.problem.d
+    if mixes_well(&c.parts.ep.linear):
+        return False
     cdef double closeness = typical_closeness(&c.survey.closeness, d)
     return closeness > CLOSE or (min(c.problem.rows, d.N) >= LARGE
                                  and closeness > LINKED * log(d.N) / c.problem.rows)
+
+
+cdef bint looks_random(Search* c) noexcept nogil:
+    """Whether the columns are no closer than chance makes them. EP is right there."""
+    return c.problem.rows < 2 or typical_closeness(&c.survey.closeness, c.problem.d) < 1 - pow(
+        c.problem.d.N, -RANDOM / c.problem.rows)
 
 
 cdef bint has_snapshots(const Problem* problem) noexcept nogil:
@@ -125,12 +135,12 @@ cdef bint has_rival(Search* c) noexcept nogil:
 
 
 cdef bint may_be_dense(Search* c) noexcept nogil:
-    return loses_to_least_squares(c) or c.best.is_coherent and is_dense(c)
+    return loses_to_least_squares(c) or found_no_sparsity(c)
 
 
 cdef bint is_in_doubt(Search* c) noexcept nogil:
     """Whether to sample. One answer holds for all the starts that stand together in the policy."""
-    if c.asked != c.current - 1 or c.current == c.first_other:
+    if c.asked != c.current - 1:
         c.is_in_doubt = doubts_ep(c)
     c.asked = c.current
     return c.is_in_doubt and not is_repeat(c)
@@ -152,21 +162,33 @@ cdef bint has_many_effects(Search* c) noexcept nogil:
 cdef bint doubts_ep(Search* c) noexcept nogil:
     """Whether the fit lost to least squares, found no sparsity, or could lie in other columns.
 
-    Where Phi is well conditioned and far from square, a fit with no sparsity is as good as any.
     Gaussian sites stand in for another likelihood only near the fit that they were made for, so
     they serve to move its effects, and no more.
     """
     cdef const Problem* problem = &c.problem
     cdef const Estimate* best = &c.best
-    cdef bint is_square = 0.5 * problem.d.N < problem.rows < 1.5 * problem.d.N
     if best.likelihood != GAUSSIAN:
         return best.is_coherent and (best.evidence == -INFINITY or has_rival(c)
                                      or best.likelihood == ROBUST and best.n_effects == 0)
     if c.current < c.first_other and not best.is_coherent and leaves_outliers(c):
         return False  # until the robust fit has had its turn
-    return (loses_to_least_squares(c)
-            or is_dense(c) and (best.is_coherent or is_square)
-            or best.is_coherent and (problem.rows - best.free < FEW or has_rival(c)))
+    if problem.rows >= 2 and (best.evidence == -INFINITY or best.n_effects >= 0
+                              or loses_to_least_squares(c) or best.is_coherent and has_rival(c)):
+        return True
+    return (found_no_sparsity(c) or best.is_coherent and problem.rows - best.free < FEW
+            ) and not looks_random(c)
+
+
+cdef bint found_no_sparsity(Search* c) noexcept nogil:
+    """Where Phi is well conditioned and far from square, EP is as good for a dense x as any."""
+    cdef double ratio = c.problem.rows / c.problem.d.N
+    return is_dense(c) and (c.best.is_coherent or 0.5 < ratio < 1.5)
+
+
+cdef bint is_dense_but_random(Search* c) noexcept nogil:
+    """There the background alone is a cheap test of whether to sample."""
+    return (c.best.likelihood == GAUSSIAN and found_no_sparsity(c) and looks_random(c)
+            and not is_repeat(c))
 
 
 cdef bint needs_guide(Search* c) noexcept nogil:
@@ -182,12 +204,21 @@ cdef bint has_guide(Search* c) noexcept nogil:
 
 
 cdef bint cancels(Search* c) noexcept nogil:
-    """Whether entries of the guide's variance would give far more than y, unless they cancel."""
+    return c.is_guided and is_background_large(c)
+
+
+cdef bint hides_in_background(Search* c) noexcept nogil:
+    """Effects that cancel only pay together, so EP finds them where a chain does not."""
+    return is_in_doubt(c) and is_background_large(c)
+
+
+cdef bint is_background_large(Search* c) noexcept nogil:
+    """Whether entries of its variance would give far more than y, unless they cancel."""
     cdef double total = 0
     cdef int j
     for j in range(c.problem.d.N):
         total += power(size_at(&c.problem, j))
-    return c.is_guided and c.parts.background.v * total > 10 * c.problem.d.M
+    return c.parts.background.v * total > 10 * c.problem.d.M
 
 
 cdef bint may_be_smooth(Search* c) noexcept nogil:

@@ -75,8 +75,8 @@ cdef void add_dense(Search* c, Sign sign, Noise noise, const Scale* scale,
                     double handicap) noexcept nogil:
     """The background alone, under a likelihood that has no closed form for it."""
     if has_background(c):
-        add(c, sign, attempt(c, dense_prior(&c.parts.dense), noise), GUIDED, scale, TIE + handicap,
-            RIVAL)
+        add(c, sign, attempt(c, dense_prior(&c.parts.dense), noise), GUIDED, scale,
+            flattery(c) + handicap, RIVAL)
 
 
 cdef void add_guide(Search* c, Sign sign, const Scale* scale) noexcept nogil:

@@ -118,11 +118,12 @@ class Result:
 
     @property
     def trials(self) -> list[Trial] | list[list[Trial]]:
-        """Each fit that the default solver tried, the winner first; one list for each problem.
+        """Each fit that the default solver finished, the winner first; one list for each problem.
 
         A trial has a `model`, a `likelihood` and a `scale`, which are words; its `log_evidence`,
         log p(y) in nats, which is -inf where the iteration found no fixed point; and its `score`,
-        which corrects that for the bias of its method, and by which the trials are compared.
+        which corrects that for the bias of its method, and by which the trials are compared. A
+        trial that predicts clearly worse than another can lose with the higher score.
         """
         if isinstance(self._state, State):
             return list(self._state.trials)

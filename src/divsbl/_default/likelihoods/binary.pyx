@@ -62,7 +62,7 @@ cdef void update(void* state, Linear* linear, const Pace* pace) noexcept nogil:
 
 
 cdef void report(const void* _state, const Linear* linear, Estimate* out) noexcept nogil:
-    out.likelihood, out.noise = BINARY, linear.noise
+    out.likelihood, out.noise, out.row_reach = BINARY, linear.noise, linear.noise
 
 
 cdef void rescale(Py_ssize_t n, double* a, double factor) noexcept nogil:

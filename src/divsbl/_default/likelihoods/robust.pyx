@@ -4,7 +4,7 @@ The scales rise from the noise of the best measurements to the largest error in 
 three times the first's deviation, or more, is an outlier's. Each entry of y has its own scale.
 """
 
-from libc.math cimport M_LN2, exp, log, pow, sqrt
+from libc.math cimport INFINITY, M_LN2, exp, log, pow, sqrt
 from libc.string cimport memcpy
 
 from divsbl._default.inference cimport ROBUST, Estimate
@@ -96,7 +96,7 @@ cdef void report(const void* state, const Linear* linear, Estimate* out) noexcep
     self.inliers.report(&self.white, linear, out)
     out.noise = ((self.share[0] * self.variance[0] + self.share[1] * self.variance[1])
                  / (self.share[0] + self.share[1]))
-    out.likelihood = ROBUST
+    out.likelihood, out.row_reach = ROBUST, INFINITY  # each row is all but Gaussian
     memcpy(out.p_outlier, self.p_outlier, sizeof(double) * n)
     for k in range(n * linear.d.width):
         out.error[k] = self.problem.y[k] - linear.row_z[k]

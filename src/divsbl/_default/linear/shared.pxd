@@ -38,6 +38,7 @@ cdef void start_shared(Shared* s) noexcept nogil
 cdef Status solve_shared(Shared* s, const Products* exact, const Products* fast, const double* y,
                          const double* m, double v, double* z, double* columns,
                          double* rows) noexcept nogil
+cdef Status test_matrix(Shared* s, const Products* Phi, double* u, double* w) noexcept nogil
 cdef double shared_log_det(const Shared* s) noexcept nogil
 cdef bint is_enough(const Shared* s) noexcept nogil
 cdef bint may_settle(const Shared* s, double noise) noexcept nogil

@@ -67,6 +67,7 @@ cdef void allocate_linear(Linear* step, const Dictionary* d, int T, Route route,
 cdef Status allocate_every_step(Linear* step) noexcept nogil
 cdef void allocate_row_cavities(Linear* step, Arena* arena) noexcept nogil
 cdef void start_linear(Linear* step, bint single) noexcept nogil
+cdef bint mixes_well(Linear* step) noexcept nogil
 cdef void try_sharing(Linear* step) noexcept nogil
 cdef void stop_probing(Linear* step) noexcept nogil
 cdef void stop_sharing(Linear* step) noexcept nogil

@@ -24,8 +24,8 @@ from divsbl._default.linear.probed cimport (
     allocate_probes, estimate_tau, solve_probes, start_probes
 )
 from divsbl._default.linear.shared cimport (
-    DONE, RAN_AWAY, allocate_shared, can_share, is_enough, may_settle, shared_log_det,
-    solve_shared, start_shared
+    DONE, NEITHER, RAN_AWAY, UNTESTED, allocate_shared, can_share, is_enough, may_settle,
+    shared_log_det, solve_shared, start_shared, test_matrix
 )
 from divsbl._kernels.arena cimport take_doubles
 from divsbl._kernels.blas cimport dot, energy
@@ -121,6 +121,13 @@ cdef Status begin_general_steps(Linear* step) noexcept nogil:
     elif step.route == AUTOMATIC:
         start_probes(&step.probes, min(steps_per_factoring(step.d, step.T), MAX_STEPS))
     return OK
+
+
+cdef bint mixes_well(Linear* step) noexcept nogil:
+    """Before a solve: whether a matrix passes the shared step's test, which is made once."""
+    if step.may_share and step.shared.rule == UNTESTED:
+        test_matrix(&step.shared, &step.fast, step.mu, step.target)
+    return step.may_share and step.shared.rule != NEITHER
 
 
 cdef void try_sharing(Linear* step) noexcept nogil:

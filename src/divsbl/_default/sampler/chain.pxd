@@ -49,6 +49,7 @@ cdef void keep_if_clear(Chain* c, int i, double odds) noexcept nogil
 cdef void move_pair(Chain* c) noexcept nogil
 cdef void jump(Chain* c) noexcept nogil
 cdef void end_sweep(Chain* c) noexcept nogil
+cdef int mark_places(Chain* c) noexcept nogil
 cdef double log_joint(Chain* c) noexcept nogil
 cdef double below_the_floor(const Chain* c) noexcept nogil
 cdef void remember(Chain* c, State* state) noexcept nogil

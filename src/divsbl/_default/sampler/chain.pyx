@@ -387,7 +387,9 @@ cdef void move_pair(Chain* c) noexcept nogil:
 
 
 cdef bint weigh_stand_ins(Chain* c) noexcept nogil:
-    """Set `chance` by how much of each free column the last effect took, if it took any."""
+    """Set `chance` by how much of each free column the last effect took, and say whether that is
+    as much as half of one.
+    """
     cdef const Effects* e = &c.effects
     cdef double total = 0, taken
     cdef int j
@@ -398,9 +400,9 @@ cdef bint weigh_stand_ins(Chain* c) noexcept nogil:
         c.chance[<int> e.each[j].position] = 0
     for j in range(e.places.n):
         total += c.chance[j]
-    for j in range(e.places.n if total > 0 else 0):
-        c.chance[j] /= total
-    return total > 0
+    for j in range(e.places.n):
+        c.chance[j] /= max(total, 1)
+    return total > 1
 
 
 cdef void jump(Chain* c) noexcept nogil:

@@ -13,7 +13,7 @@ from libc.string cimport memset
 from divsbl._default.inference cimport Estimate
 from divsbl._default.sampler.chain cimport (
     State, allocate_chain, below_the_floor, draw_background, end_sweep, grow, jump, keep_higher,
-    log_joint, move_pair, relocate, remember, start_chain
+    log_joint, mark_places, move_pair, relocate, remember, start_chain
 )
 from divsbl._default.sampler.effects cimport Effects, refactor, remove_effect
 from divsbl._default.sampler.places cimport MOST_ATOMS, count_atoms, weigh_rows
@@ -36,8 +36,10 @@ cdef int COOLING = 100
 cdef int ROUNDS = 2  # of annealing: a third gained nothing on spectral libraries
 cdef int MANY = 12  # effects: a chain from x = 0 leaves more than this to EP and the other starts
 cdef int CHECK_EVERY = 20
+cdef double LEAP = 20  # nats above its first state at which a chain has found another mode
 cdef int PAIRS = 3  # moves of two effects in a sweep, at most
-cdef double UNCOUNTED = 0.9  # nats for each effect by which the evidence falls short of EP's
+cdef double UNCOUNTED = 0.9  # nats for each run by which the evidence falls short of EP's,
+cdef double ADJOINING = 0.4  # and for each further effect in one
 
 
 cdef Inference sampler_inference(Sampler* state, Spectrum* spectrum) noexcept nogil:
@@ -88,6 +90,8 @@ cdef void enter(Sampler* s, Stage stage) noexcept nogil:
     s.stage, s.sweeps, s.idle, s.crowded, s.evidence, s.tracks.count = stage, 0, 0, 0, 0, 0
     s.chain.is_warm, s.moves = stage == SAMPLING, count_visits(&s.chain) // 2
     clear_tally(&s.tally, &s.chain.effects.places)
+    if stage == SAMPLING:
+        s.highest = max(s.highest, log_joint(&s.chain))
 
 
 cdef inline int count_visits(const Chain* c) noexcept nogil:
@@ -225,6 +229,12 @@ cdef void count_in_place(Sampler* s, int stop) noexcept nogil:
         count_effect(s, c.effects.each[i].position % 1)
 
 
+cdef double uncounted(Chain* c) noexcept nogil:
+    """Runs are given less, since EP's prior suits them better than the chain's."""
+    cdef int runs = mark_places(c) if c.patterns.in_runs else c.effects.count
+    return UNCOUNTED * runs + ADJOINING * (c.effects.count - runs)
+
+
 cdef Status sample(Sampler* s) noexcept nogil:
     cdef Chain* c = &s.chain
     cdef double share
@@ -236,13 +246,16 @@ cdef Status sample(Sampler* s) noexcept nogil:
     for i in reversed(range(count_visits(c))):
         relocate(c, i, False)
         count_effect(s, c.share)
-        s.evidence += (c.entropy + UNCOUNTED) * c.effects.count / count_visits(c)
+        s.evidence += c.entropy * c.effects.count / count_visits(c)
     count_in_place(s, c.effects.count - count_visits(c))
     close_sweep(c)
     note_places(&s.tracks, &c.effects, s.tally.sweeps)
     count_sweep(&s.tally, &c.effects)
-    s.evidence += log_joint(c) + below_the_floor(c)
+    s.evidence += log_joint(c) + below_the_floor(c) + uncounted(c)
     s.crowded += is_crowded(&c.effects)
+    if log_joint(c) > s.highest + LEAP:  # the sweeps so far have no weight beside it
+        enter(s, SAMPLING)
+        return OK
     if s.sweeps % CHECK_EVERY:
         return OK
     # The more of the posterior's variance lies in where the effects are, the more sweeps it takes.

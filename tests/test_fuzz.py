@@ -157,6 +157,11 @@ def test_any_options_give_a_sound_answer_or_a_refusal(seed):
     check_case(seed)
 
 
+@pytest.mark.parametrize("seed", [169, 295, 489, 640])
+def test_rows_that_all_say_one_thing_get_an_answer(seed):
+    assert check_case(seed) == ("ep", True)
+
+
 @pytest.mark.filterwarnings("ignore::divsbl.ConvergenceWarning")
 def test_refusals_are_the_exception():
     """The default method refuses about 15% of the cases. The others take few of the options."""

@@ -236,3 +236,11 @@ def test_more_joint_signals_than_rows_are_rotated_without_loss(normal):
     fit = divsbl.solve(Phi, Y, joint=True)
     assert 0.7 < np.sum(np.abs(fit.x - X) ** 2) / np.sum(fit.std**2) < 1.4
     assert nmse(divsbl.solve(Phi, Y @ Q, joint=True).x, fit.x @ Q) < 1e-4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_matrix_with_a_few_huge_entries_does_not_leave_ep_circling(seed):
+    rng = np.random.default_rng(seed)
+    Phi = (rng.random((350, 800)) < 0.04) * rng.lognormal(0, 2, (350, 800))
+    x = np.repeat(rng.permutation(80) < 9, 10) * rng.standard_normal(800)
+    assert nmse(divsbl.solve(Phi, Phi @ x).x, x) < 1e-6

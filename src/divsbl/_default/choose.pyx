@@ -158,7 +158,7 @@ cdef Status step_chooser(Search* c) noexcept nogil:
     c.n_steps += 1
     if (status in (OK, CONVERGED) and c.winner < 0 and (is_early or doubts_rows(c, status))
             and learn_span(c)):
-        return start_trial(c)
+        return start_next(c, c.current)
     if status == CONVERGED and trial.standing != STARTING:
         trial.inference.report(trial.inference.state, &c.trial)
         if c.trial.idle:  # every evidence so far counted those rows

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, fabs
 
 from divsbl._default.ep.loop cimport allocate_ep, anchor_ep, start_ep, step_ep, warm_ep
-from divsbl._default.ep.sites cimport PATIENCE
+from divsbl._default.ep.sites cimport PATIENCE, may_pool
 from divsbl._default.inference cimport TIE, Problem, size_at
 from divsbl._default.linear.step cimport PROBED
 from divsbl._kernels.arena cimport Arena
@@ -66,7 +66,7 @@ cdef Status step(void* state) noexcept nogil:
         if self.ep.linear.route == PROBED:
             return BREAKDOWN if self.rival else start_pooled(self)
         return status if self.ep.n_iter == 1 else give_up(self)
-    if status == OK and self.ep.failures >= PATIENCE and self.ep.linear.route != PROBED:
+    if status == OK and self.ep.failures >= PATIENCE and not may_pool(self.ep):
         return give_up(self)
     self.last_evidence = self.ep.evidence
     if (status == OK and self.rival and self.ep.pace.fall > 0.7

@@ -31,8 +31,7 @@ cdef void allocate_ep(Ep* ep, const Problem* problem, Route route, Arena* arena)
     """Set up a zeroed `ep`. Its priors and likelihoods take their own memory."""
     cdef double N = problem.d.N, length = N * problem.T * problem.d.width
     allocate_linear(&ep.linear, problem.d, problem.T, route, problem.Phi, arena)
-    if ep.linear.route == PROBED:
-        allocate_variational(&ep.variational, problem, arena)
+    allocate_variational(&ep.variational, problem, arena)
     ep.length = <Py_ssize_t> length
     ep.previous, ep.work = take_doubles(arena, length), take_doubles(arena, length)
     ep.scaled_tau = take_doubles(arena, N)

@@ -6,3 +6,4 @@ cdef enum:
 
 
 cdef void match(Ep* ep) noexcept nogil
+cdef bint may_pool(const Ep* ep) noexcept nogil

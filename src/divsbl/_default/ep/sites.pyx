@@ -14,7 +14,7 @@ cdef double MAX_PROBED_GAIN = 0.9  # v <= 9 tau takes fewer steps of conjugate g
 cdef void match(Ep* ep) noexcept nogil:
     """Set the sites for the next linear step."""
     cdef int j
-    if not ep.variational.n_steps and ep.failures >= PATIENCE and ep.linear.route == PROBED:
+    if not ep.variational.n_steps and ep.failures >= PATIENCE and may_pool(ep):
         start_variational(&ep.variational, ep.problem.size)
         anchor_linear(&ep.linear)
     if ep.variational.n_steps:
@@ -45,3 +45,8 @@ cdef void match_moments(Ep* ep) noexcept nogil:
             for at in range((j + t * N) * width, (j + t * N + 1) * width):
                 mean = ep.pace.step * ep.moments.mean[at] + (1 - ep.pace.step) * linear.mu[at]
                 linear.m[at] = mean + odds * (mean - linear.z[at])
+
+
+cdef bint may_pool(const Ep* ep) noexcept nogil:
+    """Whether EP that circles goes on by variational steps. A coherent matrix is sampled."""
+    return ep.linear.route == PROBED or ep.is_trusted or ep.variational.n_steps > 0

@@ -1,4 +1,4 @@
-"""The variational update, for an operator so coherent that matching moments would circle.
+"""The variational update, for a Phi on which matching moments would circle.
 
 The sites are anchored at m = 0, and each v_j takes an EM step toward E|x_j|^2, pooled with its
 neighbours'. That needs no cavity to be right. The variances start soft, and harden for as long as

@@ -12,7 +12,7 @@ from divsbl._default.ep.state cimport estimate_variance
 from divsbl._default.inference cimport TIE, power_at, size_at
 from divsbl._default.likelihoods.likelihood cimport Pace
 from divsbl._default.linear.step cimport (
-    PROBED, Linear, allocate_linear, anchor_linear, linear_step, mean_square, start_linear,
+    Linear, allocate_linear, anchor_linear, linear_step, mean_square, start_linear,
     try_sharing
 )
 from divsbl._default.priors.prior cimport Moments

@@ -17,6 +17,14 @@ cdef inline scalar dot(blas_int n, const scalar* a, const scalar* b) noexcept no
     return out
 
 
+cdef inline double sum_of(Py_ssize_t n, const double* a) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t j
+    for j in range(n):
+        total += a[j]
+    return total
+
+
 cdef inline void axpy(blas_int n, scalar alpha, const scalar* x, scalar* y) noexcept nogil:
     """y += alpha x."""
     cdef blas_int one = 1

@@ -23,6 +23,7 @@ from divsbl._kernels.arena cimport take_doubles
 from divsbl._kernels.blas cimport energy
 from divsbl._kernels.scalars cimport power
 from divsbl._kernels.status cimport CONVERGED, OK
+from divsbl._kernels.vectors cimport sum_of
 
 cdef int LOST = 15  # iterations in a row that are all worse than an earlier one end the run
 
@@ -175,11 +176,3 @@ cdef void keep(const Ep* ep) noexcept nogil:
         out.row_evidence = ep.row_evidence
     ep.prior.save(ep.prior.state, out.r, out.learned)
     ep.likelihood.report(ep.likelihood.state, linear, out)
-
-
-cdef double sum_of(Py_ssize_t n, const double* a) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t j
-    for j in range(n):
-        total += a[j]
-    return total

@@ -6,6 +6,7 @@ from divsbl._default.sampler.places cimport gram_column, trace
 from divsbl._kernels.arena cimport take, take_doubles
 from divsbl._kernels.blas cimport dot, energy
 from divsbl._kernels.scalars cimport power
+from divsbl._kernels.vectors cimport sum_of
 
 # The least squared cosine between a track and an effect that joins it. An effect that could be
 # anywhere has 1 / n with one that is sure of its place.
@@ -94,7 +95,7 @@ cdef int keep_tracks(Tracks* t, Places* p, int sweeps) noexcept nogil:
     for i in range(t.count):
         track = t.kept + i * n
         bring_heaviest_forward(n, t.count - i, track)
-        if mass(n, track) < FLEETING:
+        if sum_of(n, track) < FLEETING:
             break
         mark_alike(p, track, t.work)
         for later in range(i + 1, t.count):
@@ -113,19 +114,11 @@ cdef void bring_heaviest_forward(Py_ssize_t n, Py_ssize_t count, double* tracks)
     cdef double most = 0, total
     cdef Py_ssize_t heaviest = 0, i
     for i in range(count):
-        total = mass(n, tracks + i * n)
+        total = sum_of(n, tracks + i * n)
         if total > most:
             most, heaviest = total, i
     for i in range(n):
         tracks[i], tracks[i + heaviest * n] = tracks[i + heaviest * n], tracks[i]
-
-
-cdef double mass(Py_ssize_t n, const double* track) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t j
-    for j in range(n):
-        total += track[j]
-    return total
 
 
 cdef void mark_alike(Places* p, const double* track, double* is_alike) noexcept nogil:
